@@ -1,0 +1,136 @@
+"""The relay and the agent, as an operator runs them."""
+
+import json
+import socket
+
+from .trace import read_ticks
+
+TLS_PORT = 5340
+LTTNG_PORTS = (5342, 5343)
+LIVE_PORT = 5344
+
+
+def _lttng_port_options(ports):
+    return ["-C", f"tcp://127.0.0.1:{ports[0]}", "-D", f"tcp://127.0.0.1:{ports[1]}"]
+
+
+def _lttng_url(ports):
+    if ports == LTTNG_PORTS:
+        return "net://localhost"
+    return f"net://127.0.0.1:{ports[0]}:{ports[1]}"
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Daemon:
+    """What relay and agent share. `options` may be changed between two runs."""
+
+    def __init__(self, host, state, options):
+        self.host = host
+        self.state = state
+        self.options = list(options)
+        self.process = None
+
+    def argv(self):
+        raise NotImplementedError
+
+    def command(self, *arguments, **options):
+        """Runs `tracerelay ARGUMENTS` on this daemon's state folder."""
+        return self.host.run("tracerelay", *arguments, "--state", self.state, **options)
+
+    def is_serving(self):
+        return self.command("status", check=False).returncode == 0
+
+    def start(self):
+        assert self.process is None, "already started"
+        self.process = self.host.spawn(*self.argv())
+        self.process.wait_until(self.is_serving, "it was serving")
+        return self
+
+    def stop(self):
+        """Sends SIGTERM. The daemon must have been running, and must exit 0."""
+        process, self.process = self.process, None
+        assert process.running, f"`{process.name}` ended early, with {process.returncode}"
+        return process.stop()
+
+    def kill(self):
+        process, self.process = self.process, None
+        process.kill()
+        return process
+
+    @property
+    def log(self):
+        """What the present run has logged."""
+        return self.process.stderr
+
+    def wait_for_log(self, text):
+        self.process.wait_until(lambda: text in self.log, f"{text!r} was logged")
+
+
+class Relay(Daemon):
+    """tracerelayd. `plain` is True for LTTng's default ports, or a (control, data) pair."""
+
+    def __init__(self, host, options=(), name="relay", plain=False, port=TLS_PORT,
+                 live_port=LIVE_PORT):
+        super().__init__(host, host.dir / f"{name}-state", options)
+        self.output = host.dir / f"{name}-traces"
+        self.port = port
+        self.live_port = live_port
+        self.lttng_ports = LTTNG_PORTS if plain is True else plain
+
+    def argv(self):
+        return ["tracerelayd", "--state", self.state, "-o", self.output,
+                "--listen", f"127.0.0.1:{self.port}", "-L", f"tcp://127.0.0.1:{self.live_port}",
+                *(_lttng_port_options(self.lttng_ports) if self.lttng_ports else []),
+                *self.options]
+
+    @property
+    def url(self):
+        """What `lttng create --set-url` takes."""
+        return _lttng_url(self.lttng_ports)
+
+    def invite(self, name, role="tracer"):
+        return self.command("invite", name, "--role", role).stdout.strip()
+
+    def peers(self):
+        return json.loads(self.command("peers", "--json").stdout)
+
+    def ticks(self):
+        """The ticker events of every stored trace."""
+        return read_ticks(self.output)
+
+
+class StockRelay(Relay):
+    """lttng-relayd, to compare with."""
+
+    def argv(self):
+        return ["lttng-relayd", "-o", self.output, "-L", f"tcp://127.0.0.1:{self.live_port}",
+                *_lttng_port_options(self.lttng_ports), *self.options]
+
+    def is_serving(self):
+        return all(map(is_listening, [*self.lttng_ports, self.live_port]))
+
+
+class Agent(Daemon):
+    def __init__(self, host, options=(), name=None, ports=LTTNG_PORTS):
+        self.name = name or host.name
+        super().__init__(host, host.dir / f"{self.name}-agent-state", options)
+        self.lttng_ports = ports
+
+    def argv(self):
+        ports = [] if self.lttng_ports == LTTNG_PORTS else _lttng_port_options(self.lttng_ports)
+        return ["tracerelay", "agent", "--state", self.state, *ports, *self.options]
+
+    @property
+    def url(self):
+        """What `lttng create --set-url` takes."""
+        return _lttng_url(self.lttng_ports)
+
+    def join(self, port, token, **options):
+        return self.command("join", f"127.0.0.1:{port}", token, **options)
+
+    def flush(self):
+        self.command("flush")
