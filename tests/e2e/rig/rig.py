@@ -4,6 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
+from .container import ContainerRelay
 from .daemons import LTTNG_PORTS, Agent, Relay, StockRelay
 from .forwarder import Forwarder
 from .lttng import Tracer
@@ -48,6 +49,10 @@ class Rig:
         """Starts lttng-relayd on ports of its own."""
         return self._add(StockRelay(self.host, options, name="stock", plain=self.free_port_pair(),
                                     live_port=self.free_port()), True)
+
+    def container_relay(self, image_archive):
+        """Loads the relay's image on a host of its own. It is not started yet."""
+        return self._add(ContainerRelay(self.add_host("relay"), image_archive), False)
 
     def agent(self, relay, *options, start=True, host=None, name=None, ports=LTTNG_PORTS,
               via=None):

@@ -1,0 +1,33 @@
+# Build from the top of the source tree:  docker build -f docker/Dockerfile -t tracerelay .
+
+FROM debian:bookworm-slim AS build
+RUN apt-get update && apt-get install -y --no-install-recommends \
+        autoconf automake check gcc libc6-dev libinih-dev libjansson-dev libprotobuf-c-dev \
+        libssl-dev liburcu-dev libuv1-dev libxxhash-dev libzstd-dev make pkg-config \
+        protobuf-c-compiler
+WORKDIR /src
+COPY . .
+RUN autoreconf --install && ./configure && make -j"$(nproc)" && make install-strip DESTDIR=/stage
+
+FROM debian:bookworm-slim
+RUN apt-get update && apt-get install -y --no-install-recommends \
+        libinih1 libjansson4 libprotobuf-c1 libssl3 liburcu8 libuv1 libxxhash0 libzstd1 \
+    && rm -rf /var/lib/apt/lists/* \
+    && groupadd --gid 5340 tracerelay \
+    && useradd --uid 5340 --gid 5340 --home-dir /var/lib/tracerelay --shell /usr/sbin/nologin \
+        tracerelay \
+    && install -d -o tracerelay -g tracerelay /var/lib/tracerelay
+COPY --from=build /stage/usr/local/bin/ /usr/local/bin/
+COPY LICENSE /usr/local/share/doc/tracerelay/
+
+# Variables, not arguments, so that `docker exec NAME tracerelay ...` finds the relay too.
+# A published port arrives on the container's outer address, so the live port listens on all.
+ENV TRACERELAY_STATE=/var/lib/tracerelay/state \
+    TRACERELAY_OUTPUT=/var/lib/tracerelay/traces \
+    TRACERELAY_LIVE_PORT=tcp://0.0.0.0:5344
+USER 5340:5340
+VOLUME /var/lib/tracerelay
+# The live port has no authentication. It is left out so that `docker run -P` cannot publish it.
+EXPOSE 5340
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["tracerelay", "status"]
+ENTRYPOINT ["tracerelayd"]

@@ -1,0 +1,47 @@
+"""The image of docker/Dockerfile, built and run with podman."""
+
+import pytest
+
+from rig import SOURCE_DIR, assert_ticks
+from rig.container import build_image
+from rig.daemons import LTTNG_PORTS
+
+pytestmark = pytest.mark.packaging
+
+
+@pytest.fixture(scope="session")
+def image(tmp_path_factory):
+    return build_image(SOURCE_DIR, tmp_path_factory.mktemp("image"))
+
+
+def watch_session(rig, relay, tracer, tag):
+    session = tracer.session("net://localhost", tag, live=True)
+    viewer = rig.viewer(relay, f"web1/{tag}")
+    tracer.emit(5000, tag)
+    session.destroy()
+    assert_ticks(viewer.finish(), {tag: 5000})
+
+
+def test_agent_streams_into_the_container_and_into_its_replacement(image, rig):
+    relay = rig.container_relay(image).start()
+    assert relay.exec("id", "-u").strip() == "5340"
+    assert "tracerelay invite" in relay.process.stdout + relay.process.stderr
+    agent = rig.agent(relay)
+    tracer = rig.tracer()
+    watch_session(rig, relay, tracer, "first")
+    agent.flush()
+
+    relay.stop()
+    relay.start()
+    assert "web1" in relay.exec("tracerelay", "peers")
+    watch_session(rig, relay, tracer, "second")
+    agent.flush()
+    assert_ticks(relay.ticks(), {"first": 5000, "second": 5000})
+
+
+def test_plain_producer_streams_into_the_container(image, rig):
+    relay = rig.container_relay(image)
+    relay.start("-C", "tcp://0.0.0.0:5342", "-D", "tcp://0.0.0.0:5343", publish=LTTNG_PORTS)
+    watch_session(rig, relay, rig.tracer(), "plain")
+    relay.stop()
+    assert_ticks(relay.ticks(), {"plain": 5000})
