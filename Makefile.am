@@ -1,0 +1,26 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_builddir) \
+	$(UV_CFLAGS) $(URCU_CFLAGS) $(PROTOBUF_CFLAGS) $(OPENSSL_CFLAGS) $(ZSTD_CFLAGS) \
+	$(XXHASH_CFLAGS) $(JANSSON_CFLAGS) $(INIH_CFLAGS)
+AM_CFLAGS = $(TR_CFLAGS)
+AM_LDFLAGS = $(TR_LDFLAGS)
+ARFLAGS = cr
+
+# In the order of their dependencies: each layer uses only those after it.
+COMMON_ARCHIVES = libio.a libproto.a libbase.a
+COMMON_LIBS = $(UV_LIBS) $(PROTOBUF_LIBS) $(OPENSSL_LIBS) $(ZSTD_LIBS) $(XXHASH_LIBS) \
+	$(JANSSON_LIBS) $(INIH_LIBS)
+
+bin_PROGRAMS =
+noinst_LIBRARIES =
+BUILT_SOURCES =
+CLEANFILES = $(BUILT_SOURCES)
+EXTRA_DIST = LICENSE
+
+include common/base/local.am
+include proto/local.am
+include common/io/local.am
+include server/local.am
+include tests/unit/local.am
+
+%.pb-c.c %.pb-c.h: %.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $<

@@ -1,0 +1,48 @@
+#include "common/base/blob.h"
+
+#include "common/base/memory.h"
+
+#include <string.h>
+
+static struct tr_blob *initialise(struct tr_blob *blob, size_t size)
+{
+	atomic_init(&blob->references, 1);
+	blob->size = size;
+	return blob;
+}
+
+struct tr_blob *tr_blob_new(size_t size, struct tr_error *err)
+{
+	struct tr_blob *blob = size < SIZE_MAX / 2 ? malloc(sizeof(*blob) + size) : NULL;
+
+	if (!blob) {
+		tr_error_set(err, TR_FAULT_LIMIT,
+			     "no memory for %zu bytes; give the process more, or use smaller "
+			     "sub-buffers",
+			     size);
+		return NULL;
+	}
+	return initialise(blob, size);
+}
+
+struct tr_blob *tr_blob_copy(struct tr_bytes bytes)
+{
+	struct tr_blob *blob = tr_realloc(NULL, 1, sizeof(*blob) + bytes.size);
+
+	if (bytes.size > 0)
+		memcpy(blob->data, bytes.data, bytes.size);
+	return initialise(blob, bytes.size);
+}
+
+struct tr_blob *tr_blob_get(struct tr_blob *blob)
+{
+	if (blob)
+		atomic_fetch_add_explicit(&blob->references, 1, memory_order_relaxed);
+	return blob;
+}
+
+void tr_blob_put(struct tr_blob *blob)
+{
+	if (blob && atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) == 1)
+		free(blob);
+}

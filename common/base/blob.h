@@ -1,0 +1,28 @@
+/* Reference-counted bytes, which pass between threads without being copied. */
+#pragma once
+
+#include "common/base/bytes.h"
+#include "common/base/error.h"
+
+#include <stdatomic.h>
+
+struct tr_blob {
+	atomic_uint references;
+	size_t size; /* may be lowered until the blob is shared */
+	uint8_t data[];
+};
+
+/* Uninitialised bytes with one reference, or NULL and an error when memory is short. */
+struct tr_blob *tr_blob_new(size_t size, struct tr_error *err) TR_MUST_CHECK;
+
+/* A copy of bytes that are in memory already. Never NULL. */
+struct tr_blob *tr_blob_copy(struct tr_bytes bytes) TR_MUST_CHECK;
+
+/* Both accept NULL. */
+struct tr_blob *tr_blob_get(struct tr_blob *blob);
+void tr_blob_put(struct tr_blob *blob);
+
+static inline struct tr_bytes tr_blob_bytes(const struct tr_blob *blob)
+{
+	return blob ? (struct tr_bytes){ blob->data, blob->size } : (struct tr_bytes){ 0 };
+}

@@ -1,0 +1,42 @@
+/* Failures, each with a sentence for the person who has to act on it. */
+#pragma once
+
+#include <stdbool.h>
+
+#define TR_MUST_CHECK __attribute__((warn_unused_result))
+#define TR_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
+
+/* What went wrong, as far as a caller can react to it. */
+enum tr_fault {
+	TR_FAULT_NONE,
+	TR_FAULT_USAGE,	   /* a bad option or setting */
+	TR_FAULT_PROTOCOL, /* a peer sent something malformed or out of order */
+	TR_FAULT_LIMIT,	   /* a stated limit was passed */
+	TR_FAULT_DENIED,   /* an identity is unknown, or lacks the right */
+	TR_FAULT_NETWORK,  /* a connection failed; trying again may help */
+	TR_FAULT_SYSTEM,   /* a system call failed; trying again may help */
+	TR_FAULT_DAMAGED,  /* stored data is missing, unreadable or can no longer be trusted */
+};
+
+struct tr_error {
+	enum tr_fault fault;
+	int code; /* errno, or 0 */
+	char text[768];
+};
+
+/* Fills `err`. The text gives the cause and, where there is one, the remedy. */
+void tr_error_set(struct tr_error *err, enum tr_fault fault, const char *format, ...)
+	TR_PRINTF(3, 4);
+
+/* The same for a failed system call: TR_FAULT_SYSTEM, and ": " and errno's meaning are added. */
+void tr_error_set_errno(struct tr_error *err, const char *format, ...) TR_PRINTF(2, 3);
+
+/* Adds "; " and a remedy that only the caller knows. */
+void tr_error_advise(struct tr_error *err, const char *format, ...) TR_PRINTF(2, 3);
+
+/* Puts a context and ": " in front. */
+void tr_error_prefix(struct tr_error *err, const char *format, ...) TR_PRINTF(2, 3);
+
+/* For `return tr_fail(...)`. As macros, they show static analysis that the result is false. */
+#define tr_fail(...) (tr_error_set(__VA_ARGS__), false)
+#define tr_fail_errno(...) (tr_error_set_errno(__VA_ARGS__), false)

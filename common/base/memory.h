@@ -1,0 +1,42 @@
+/*
+ * Allocation of small, bounded objects. These never fail: they abort the process, whose state on
+ * disk survives a crash. Memory whose size a peer chooses comes from tr_blob_new() instead.
+ */
+#pragma once
+
+#include "common/base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#define TR_KIB ((size_t)1024)
+#define TR_MIB (1024 * TR_KIB)
+#define TR_GIB (1024 * TR_MIB)
+
+#define TR_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define TR_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define TR_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define TR_CONTAINER_OF(pointer, type, member) \
+	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define TR_NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
+
+/* Zeroed. */
+void *tr_alloc(size_t count, size_t size) TR_NEVER_NULL;
+#define tr_new(type) ((type *)tr_alloc(1, sizeof(type)))
+
+void *tr_realloc(void *memory, size_t count, size_t size) TR_NEVER_NULL;
+char *tr_strdup(const char *text) TR_NEVER_NULL;
+char *tr_strndup(const char *text, size_t length) TR_NEVER_NULL;
+char *tr_format(const char *format, ...) TR_PRINTF(1, 2) TR_NEVER_NULL;
+
+/* Makes room for element number `count` of an array that only ever grew through this function. */
+void *tr_grow(void *array, size_t count, size_t size) TR_NEVER_NULL;
+
+/* Appends to an array that starts as NULL with a count of 0. Lowering the count is allowed. */
+#define TR_APPEND(array, count, ...)                                           \
+	do {                                                                   \
+		(array) = tr_grow(array, count, sizeof(__typeof__(*(array)))); \
+		(array)[(count)++] = __VA_ARGS__;                              \
+	} while (0)

@@ -1,0 +1,241 @@
+#include "common/base/options.h"
+
+#include "common/base/config.h"
+#include "common/base/log.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define HELP_COLUMN 30
+#define FIRST_LONG_CODE 256
+
+static const struct tr_option built_in[] = {
+	{ "config", 'f', "FILE", .help = "read options from an INI file" },
+	{ "help", 'h', .help = "show this help" },
+	{ "version", 'V', .help = "show the version" },
+};
+#define CONFIG_OPTION (&built_in[0])
+#define HELP_OPTION (&built_in[1])
+#define VERSION_OPTION (&built_in[2])
+
+struct given {
+	const struct tr_option *option;
+	const char *value;
+};
+
+struct command_line {
+	struct given *options;
+	size_t option_count;
+	char **operands;
+	size_t operand_count;
+};
+
+/* Text options borrow from here for the life of the process. */
+static char **kept_texts;
+static size_t kept_count;
+
+static int fold(char letter)
+{
+	return letter == '_' ? '-' : tolower((unsigned char)letter);
+}
+
+const struct tr_option *tr_option_find(const struct tr_usage *usage, const char *name)
+{
+	for (const struct tr_option *option = usage->options; option->name; option++) {
+		size_t same = 0;
+		while (name[same] && fold(name[same]) == option->name[same])
+			same++;
+		if (!name[same] && !option->name[same])
+			return option;
+	}
+	return NULL;
+}
+
+bool tr_option_assign(const struct tr_option *option, const char *value, struct tr_error *err)
+{
+	if (option->flag)
+		return tr_parse_flag(value, option->flag, err);
+	if (option->number)
+		return tr_parse_number(value, option->number, err);
+	if (option->size)
+		return tr_parse_size(value, option->size, err);
+	if (option->duration_ms)
+		return tr_parse_duration(value, option->duration_ms, err);
+	TR_APPEND(kept_texts, kept_count, tr_strdup(value));
+	*option->text = kept_texts[kept_count - 1];
+	return true;
+}
+
+/* The command's own options, then the built-in ones, then NULL. */
+static const struct tr_option *option_at(const struct tr_usage *usage, size_t position)
+{
+	size_t own = 0;
+
+	while (usage->options[own].name)
+		own++;
+	if (position < own)
+		return &usage->options[position];
+	return position - own < TR_COUNT(built_in) ? &built_in[position - own] : NULL;
+}
+
+static void print_option(const struct tr_option *option)
+{
+	int column = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+
+	column += printf("--%s %s", option->name, option->argument ? option->argument : "");
+	if (column >= HELP_COLUMN) {
+		putchar('\n');
+		column = 0;
+	}
+	for (const char *line = option->help; *line; column = 0) {
+		int length = (int)strcspn(line, "\n");
+		printf("%*s%.*s\n", HELP_COLUMN - column, "", length, line);
+		line += length + (line[length] == '\n');
+	}
+}
+
+static void print_help(const struct tr_usage *usage)
+{
+	printf("Usage: %s%s%s [OPTION...]\n\n%s\n\nOptions:\n", usage->command,
+	       usage->operands ? " " : "", usage->operands ? usage->operands : "",
+	       usage->description);
+	for (size_t i = 0; option_at(usage, i); i++)
+		print_option(option_at(usage, i));
+	puts("\nEach option is also a key of the --config file, and a variable: --state is\n"
+	     "TRACERELAY_STATE. The command line wins over variables, and those over the file.");
+}
+
+static bool read_options(const struct tr_usage *usage, int argc, char **argv, const char *letters,
+			 const struct option *names, struct command_line *line,
+			 struct tr_error *err)
+{
+	int code = 0;
+
+	optind = 0;
+	opterr = 0;
+	while ((code = getopt_long(argc, argv, letters, names, NULL)) != -1) {
+		if (code == ':')
+			return tr_fail(err, TR_FAULT_USAGE, "%s needs a value", argv[optind - 1]);
+		if (code == '?' && optopt > 0 && optopt < FIRST_LONG_CODE)
+			return tr_fail(err, TR_FAULT_USAGE, "unknown option -%c", optopt);
+		if (code == '?')
+			return tr_fail(err, TR_FAULT_USAGE, "unknown option %s", argv[optind - 1]);
+		size_t position = code >= FIRST_LONG_CODE ? (size_t)(code - FIRST_LONG_CODE) : 0;
+		while (code < FIRST_LONG_CODE && option_at(usage, position)->letter != code)
+			position++;
+		TR_APPEND(line->options, line->option_count,
+			  (struct given){ option_at(usage, position), optarg ? optarg : "yes" });
+	}
+	line->operands = argv + optind;
+	line->operand_count = (size_t)(argc - optind);
+	return true;
+}
+
+static bool split_command_line(const struct tr_usage *usage, int argc, char **argv,
+			       struct command_line *line, struct tr_error *err)
+{
+	struct option *names = NULL;
+	size_t count = 0;
+	char letters[256] = ":";
+	size_t used = 1;
+
+	for (const struct tr_option *option; (option = option_at(usage, count));) {
+		struct option name = { option->name,
+				       option->argument ? required_argument : no_argument, NULL,
+				       FIRST_LONG_CODE + (int)count };
+		TR_APPEND(names, count, name);
+		if (option->letter)
+			letters[used++] = option->letter;
+		if (option->letter && option->argument)
+			letters[used++] = ':';
+	}
+	TR_APPEND(names, count, (struct option){ 0 });
+	bool split = read_options(usage, argc, argv, letters, names, line, err);
+	free(names);
+	return split;
+}
+
+static const char *last_given(const struct command_line *line, const struct tr_option *option)
+{
+	for (size_t i = line->option_count; i > 0; i--)
+		if (line->options[i - 1].option == option)
+			return line->options[i - 1].value;
+	return NULL;
+}
+
+static bool apply_files(const struct tr_usage *usage, const struct command_line *line,
+			struct tr_error *err)
+{
+	const char *path = last_given(line, CONFIG_OPTION);
+
+	for (const char *const *file = usage->default_files; file && *file; file++)
+		if (access(*file, F_OK) == 0 && !tr_config_apply(usage, *file, true, err))
+			return false;
+	if (!path)
+		path = getenv("TRACERELAY_CONFIG");
+	return !path || !*path || tr_config_apply(usage, path, false, err);
+}
+
+static bool apply_variable_and_argument(const struct tr_option *option,
+					const struct command_line *line, struct tr_error *err)
+{
+	char variable[96];
+
+	tr_text_print(variable, sizeof(variable), "TRACERELAY_%s", option->name);
+	for (char *at = variable; *at; at++)
+		*at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+
+	const char *argument = last_given(line, option);
+	const char *value = argument ? argument : getenv(variable);
+	if (!value || (!argument && !*value) || tr_option_assign(option, value, err))
+		return true;
+	tr_error_prefix(err, "%s%s", argument ? "--" : "", argument ? option->name : variable);
+	return false;
+}
+
+static bool apply(const struct tr_usage *usage, const struct command_line *line,
+		  const char **operands, struct tr_error *err)
+{
+	if (line->operand_count > usage->operand_count)
+		return tr_fail(err, TR_FAULT_USAGE, "unexpected word '%s'",
+			       line->operands[usage->operand_count]);
+	if (line->operand_count < usage->operand_count)
+		return tr_fail(err, TR_FAULT_USAGE, "expected %s", usage->operands);
+	for (size_t i = 0; i < line->operand_count; i++)
+		operands[i] = line->operands[i];
+	if (!apply_files(usage, line, err))
+		return false;
+	for (const struct tr_option *option = usage->options; option->name; option++)
+		if (!apply_variable_and_argument(option, line, err))
+			return false;
+	return true;
+}
+
+bool tr_options_parse(const struct tr_usage *usage, int argc, char **argv, const char **operands,
+		      int *status)
+{
+	struct command_line line = { 0 };
+	struct tr_error err;
+	bool split = split_command_line(usage, argc, argv, &line, &err);
+	bool proceed = false;
+
+	*status = EXIT_SUCCESS;
+	if (last_given(&line, HELP_OPTION)) {
+		print_help(usage);
+	} else if (last_given(&line, VERSION_OPTION)) {
+		puts(PACKAGE_STRING);
+	} else if (split && apply(usage, &line, operands, &err)) {
+		proceed = true;
+	} else {
+		tr_log_error("%s (see '%s --help')", err.text, usage->command);
+		*status = TR_EXIT_USAGE;
+	}
+	free(line.options);
+	return proceed;
+}

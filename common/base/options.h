@@ -1,0 +1,53 @@
+/*
+ * A command's options. Each comes from a configuration file, from a TRACERELAY_* variable or from
+ * the command line, and the later of these wins. --config, --help and --version are built in.
+ */
+#pragma once
+
+#include "common/base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define TR_EXIT_USAGE 2
+
+/* Exactly one of the five targets is set. It holds the default, and `help` says what that is. */
+struct tr_option {
+	const char *name; /* "spool-size", and so TRACERELAY_SPOOL_SIZE */
+	char letter;	  /* or 0 */
+	const char *argument;
+	const char *help; /* may hold line breaks */
+	bool *flag;
+	const char **text; /* valid until the process ends */
+	uint64_t *number;
+	uint64_t *size;
+	uint64_t *duration_ms;
+};
+
+struct tr_usage {
+	const char *command;  /* "tracerelay join" */
+	const char *operands; /* "HOST[:PORT] TOKEN", or NULL */
+	size_t operand_count;
+	const char *description;
+	const struct tr_option *options; /* ends with a NULL name */
+
+	/* A configuration file's keys count if they stand in this section, or before any section.
+	 */
+	const char *section;
+	/* Refuse unknown keys before any section too. Short commands share a daemon's file. */
+	bool strict;
+	/* Files to read first where they exist, of which only `section` counts. Ends with NULL. */
+	const char *const *default_files;
+};
+
+/*
+ * Fills the options' targets, and `operands` with `operand_count` words. `argv[0]` is skipped.
+ * Returns false if the command should exit with `*status` now: after --help, or a logged error.
+ */
+bool tr_options_parse(const struct tr_usage *usage, int argc, char **argv, const char **operands,
+		      int *status) TR_MUST_CHECK;
+
+/* Shared with config.c. Names match in any letter case, and with `_` for `-`. */
+const struct tr_option *tr_option_find(const struct tr_usage *usage, const char *name);
+bool tr_option_assign(const struct tr_option *option, const char *value,
+		      struct tr_error *err) TR_MUST_CHECK;

@@ -1,0 +1,131 @@
+#include "common/base/units.h"
+
+#include "common/base/memory.h"
+#include "common/base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#define DIGITS "0123456789"
+
+struct unit {
+	const char *spellings[6];
+	uint64_t factor;
+};
+
+static const struct unit size_units[] = {
+	{ { "B", "", "bytes" }, 1 },
+	{ { "KiB", "K", "KB" }, TR_KIB },
+	{ { "MiB", "M", "MB" }, TR_MIB },
+	{ { "GiB", "G", "GB" }, TR_GIB },
+	{ { "TiB", "T", "TB" }, (uint64_t)1024 * TR_GIB },
+};
+
+static const struct unit duration_units[] = {
+	{ { "ms" }, 1 },
+	{ { "s", "sec", "second", "seconds" }, TR_SECOND_MS },
+	{ { "m", "min", "minute", "minutes" }, 60 * TR_SECOND_MS },
+	{ { "h", "hour", "hours" }, 3600 * TR_SECOND_MS },
+	{ { "d", "day", "days" }, 86400 * TR_SECOND_MS },
+};
+
+/* Reads at least one digit, and moves `*text` past them. */
+static bool take_digits(const char **text, uint64_t *number)
+{
+	size_t length = strspn(*text, DIGITS);
+
+	*number = 0;
+	for (size_t i = 0; i < length; i++)
+		if (__builtin_mul_overflow(*number, 10, number) ||
+		    __builtin_add_overflow(*number, (*text)[i] - '0', number))
+			return false;
+	*text += length;
+	return length > 0;
+}
+
+static uint64_t factor_of(const char *spelling, const struct unit *units, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		for (const char *const *known = units[i].spellings; *known; known++)
+			if (strcasecmp(spelling, *known) == 0)
+				return units[i].factor;
+	return 0;
+}
+
+static bool parse_quantity(const char *text, const struct unit *units, size_t count,
+			   uint64_t *value)
+{
+	uint64_t whole = 0;
+	double fraction = 0;
+
+	if (!take_digits(&text, &whole))
+		return false;
+	if (*text == '.') {
+		size_t length = strspn(++text, DIGITS);
+		for (size_t i = length; i > 0; i--)
+			fraction = (fraction + (text[i - 1] - '0')) / 10;
+		text += length;
+	}
+	uint64_t factor = factor_of(text + strspn(text, " \t"), units, count);
+	return factor > 0 && !__builtin_mul_overflow(whole, factor, value) &&
+	       !__builtin_add_overflow(*value, (uint64_t)(fraction * (double)factor), value);
+}
+
+bool tr_parse_number(const char *text, uint64_t *number, struct tr_error *err)
+{
+	const char *rest = text;
+
+	if (!take_digits(&rest, number) || *rest)
+		return tr_fail(err, TR_FAULT_USAGE, "'%s' is not a whole number", text);
+	return true;
+}
+
+bool tr_parse_size(const char *text, uint64_t *bytes, struct tr_error *err)
+{
+	if (!parse_quantity(text, size_units, TR_COUNT(size_units), bytes))
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "'%s' is not a size; write one like 512M or 10GiB", text);
+	return true;
+}
+
+bool tr_parse_duration(const char *text, uint64_t *ms, struct tr_error *err)
+{
+	if (strcmp(text, "0") == 0)
+		*ms = 0;
+	else if (!parse_quantity(text, duration_units, TR_COUNT(duration_units), ms))
+		return tr_fail(
+			err, TR_FAULT_USAGE,
+			"'%s' is not a duration; write one with its unit, like 500ms, 5s or 2h",
+			text);
+	return true;
+}
+
+bool tr_parse_flag(const char *text, bool *flag, struct tr_error *err)
+{
+	static const struct unit words[] = { { { "no", "false", "off" }, 1 },
+					     { { "yes", "true", "on" }, 2 } };
+	uint64_t word = factor_of(text, words, TR_COUNT(words));
+	uint64_t number = 0;
+
+	if (word == 0 && !tr_parse_number(text, &number, err))
+		return tr_fail(err, TR_FAULT_USAGE, "'%s' is neither yes nor no", text);
+	*flag = word == 2 || number > 0;
+	return true;
+}
+
+struct tr_size_text tr_size_text(uint64_t bytes)
+{
+	const struct unit *unit = &size_units[TR_COUNT(size_units) - 1];
+	struct tr_size_text size;
+
+	while (unit > size_units && bytes < unit->factor)
+		unit--;
+	if (bytes % unit->factor == 0)
+		tr_text_print(size.text, sizeof(size.text), "%" PRIu64 " %s", bytes / unit->factor,
+			      unit->spellings[0]);
+	else
+		tr_text_print(size.text, sizeof(size.text), "%.1f %s",
+			      (double)bytes / (double)unit->factor, unit->spellings[0]);
+	return size;
+}
