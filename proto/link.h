@@ -1,0 +1,30 @@
+/* The native link's constants, and how its refusals map to errors. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/base/memory.h"
+#include "proto/tracerelay.pb-c.h"
+
+#define TR_LINK_VERSION 1
+#define TR_LINK_PORT 5340
+#define TR_ALPN_LINK "tracerelay/1"
+#define TR_ALPN_JOIN "tracerelay-join/1"
+
+#define TR_MAX_GREETING_SIZE (16 * TR_KIB) /* of a message from a peer that is not yet known */
+#define TR_MAX_MESSAGE_SIZE (4 * TR_MIB)
+
+#define TR_HEARTBEAT_MS 4000
+#define TR_SILENCE_LIMIT_MS 12000
+
+/* An initialiser for a message, as in TR_MESSAGE(ACK, ack, &ack). */
+#define TR_MESSAGE(KIND, field, body)                                              \
+	{                                                                          \
+		.base = PROTOBUF_C_MESSAGE_INIT(&tracerelay__message__descriptor), \
+		.body_case = TRACERELAY__MESSAGE__BODY_##KIND, .field = (body)     \
+	}
+
+/* The refusal borrows the error's text. */
+Tracerelay__Refusal tr_refusal_from_error(const struct tr_error *err);
+
+/* Fills `err` for a message that the caller cannot use: from its text if it is a Refusal. */
+void tr_error_from_message(struct tr_error *err, const Tracerelay__Message *message);
