@@ -1,0 +1,330 @@
+#include "server/registry/catalog.h"
+
+#include "common/base/random.h"
+
+#include <string.h>
+
+struct tr_catalog *tr_catalog_new(struct tr_registry *registry, const char *directory, bool indexed)
+{
+	struct tr_catalog *catalog = tr_new(struct tr_catalog);
+
+	catalog->registry = registry;
+	catalog->directory = tr_strdup(directory);
+	catalog->indexed = indexed;
+	pthread_mutex_init(&catalog->lock, NULL);
+	pthread_mutex_init(&catalog->watchers_lock, NULL);
+	CDS_INIT_LIST_HEAD(&catalog->sets);
+	CDS_INIT_LIST_HEAD(&catalog->chunks);
+	CDS_INIT_LIST_HEAD(&catalog->watchers);
+	catalog->sets_by_path = tr_table_new();
+	catalog->streams_by_id = tr_table_new();
+	atomic_init(&catalog->references, 1);
+	return catalog;
+}
+
+struct tr_catalog *tr_catalog_get(struct tr_catalog *catalog)
+{
+	atomic_fetch_add(&catalog->references, 1);
+	return catalog;
+}
+
+static void free_stream(struct tr_stream *stream)
+{
+	struct tr_segment *segment = NULL;
+	struct tr_segment *next = NULL;
+
+	cds_list_for_each_entry_safe(segment, next, &stream->segments, link)
+		free(segment);
+	free(stream->name);
+	free(stream);
+}
+
+static void free_set(struct tr_buffer_set *set)
+{
+	struct tr_stream *stream = NULL;
+	struct tr_stream *next_stream = NULL;
+	struct tr_channel_entry *channel = NULL;
+	struct tr_channel_entry *next_channel = NULL;
+
+	cds_list_for_each_entry_safe(stream, next_stream, &set->streams, in_set)
+		free_stream(stream);
+	cds_list_for_each_entry_safe(channel, next_channel, &set->channels, link) {
+		free(channel->name);
+		free(channel);
+	}
+	free(set->path);
+	free(set->directory);
+	free(set);
+}
+
+static void free_chunk(struct tr_chunk *chunk)
+{
+	free(chunk->directory);
+	free(chunk);
+}
+
+static void release(void *object)
+{
+	struct tr_catalog *catalog = object;
+	struct tr_buffer_set *set = NULL;
+	struct tr_buffer_set *next_set = NULL;
+	struct tr_chunk *chunk = NULL;
+	struct tr_chunk *next_chunk = NULL;
+
+	tr_table_free(catalog->sets_by_path);
+	tr_table_free(catalog->streams_by_id);
+	cds_list_for_each_entry_safe(set, next_set, &catalog->sets, link)
+		free_set(set);
+	cds_list_for_each_entry_safe(chunk, next_chunk, &catalog->chunks, link)
+		free_chunk(chunk);
+	pthread_mutex_destroy(&catalog->lock);
+	pthread_mutex_destroy(&catalog->watchers_lock);
+	free(catalog->directory);
+	free(catalog);
+}
+
+void tr_catalog_put(struct tr_catalog *catalog)
+{
+	if (catalog && atomic_fetch_sub(&catalog->references, 1) == 1)
+		tr_rcu_defer(&catalog->rcu, release, catalog);
+}
+
+void tr_catalog_lock(struct tr_catalog *catalog)
+{
+	pthread_mutex_lock(&catalog->lock);
+}
+
+void tr_catalog_unlock(struct tr_catalog *catalog)
+{
+	pthread_mutex_unlock(&catalog->lock);
+}
+
+void tr_catalog_watch(struct tr_catalog *catalog, struct tr_watcher *watcher)
+{
+	pthread_mutex_lock(&catalog->watchers_lock);
+	cds_list_add_tail(&watcher->link, &catalog->watchers);
+	pthread_mutex_unlock(&catalog->watchers_lock);
+}
+
+void tr_catalog_unwatch(struct tr_catalog *catalog, struct tr_watcher *watcher)
+{
+	pthread_mutex_lock(&catalog->watchers_lock);
+	cds_list_del(&watcher->link);
+	pthread_mutex_unlock(&catalog->watchers_lock);
+}
+
+void tr_catalog_notify(struct tr_catalog *catalog)
+{
+	const struct tr_watcher *watcher = NULL;
+
+	pthread_mutex_lock(&catalog->watchers_lock);
+	cds_list_for_each_entry(watcher, &catalog->watchers, link)
+		watcher->notify(watcher->context);
+	pthread_mutex_unlock(&catalog->watchers_lock);
+}
+
+static int stream_has_id(struct cds_lfht_node *node, const void *id)
+{
+	return TR_CONTAINER_OF(node, struct tr_stream, node)->id == *(const uint64_t *)id;
+}
+
+struct tr_stream *tr_catalog_find_stream(struct tr_catalog *catalog, uint64_t id)
+{
+	tr_rcu_read_lock();
+	struct cds_lfht_node *node =
+		tr_table_find(catalog->streams_by_id, tr_hash_u64(id), stream_has_id, &id);
+	tr_rcu_read_unlock();
+	return node ? TR_CONTAINER_OF(node, struct tr_stream, node) : NULL;
+}
+
+static int set_has_path(struct cds_lfht_node *node, const void *path)
+{
+	return strcmp(TR_CONTAINER_OF(node, struct tr_buffer_set, node)->path, path) == 0;
+}
+
+struct tr_buffer_set *tr_catalog_find_set(struct tr_catalog *catalog, const char *path)
+{
+	tr_rcu_read_lock();
+	struct cds_lfht_node *node =
+		tr_table_find(catalog->sets_by_path, tr_hash_text(path), set_has_path, path);
+	tr_rcu_read_unlock();
+	return node ? TR_CONTAINER_OF(node, struct tr_buffer_set, node) : NULL;
+}
+
+struct tr_chunk *tr_catalog_find_chunk(struct tr_catalog *catalog, uint64_t id)
+{
+	struct tr_chunk *chunk = NULL;
+
+	cds_list_for_each_entry_reverse(chunk, &catalog->chunks, link)
+		if (chunk->id == id)
+			return chunk;
+	return NULL;
+}
+
+struct tr_chunk *tr_catalog_add_chunk(struct tr_catalog *catalog, uint64_t id, uint64_t opened_at,
+				      const char *directory)
+{
+	struct tr_chunk *chunk = tr_new(struct tr_chunk);
+
+	chunk->id = id;
+	chunk->opened_at = opened_at;
+	chunk->directory = tr_strdup(directory);
+	tr_catalog_lock(catalog);
+	cds_list_add_tail(&chunk->link, &catalog->chunks);
+	tr_catalog_unlock(catalog);
+	return chunk;
+}
+
+void tr_catalog_move_chunk(struct tr_catalog *catalog, struct tr_chunk *chunk,
+			   const char *directory)
+{
+	char *old = chunk->directory;
+	char *copy = tr_strdup(directory);
+
+	tr_catalog_lock(catalog);
+	chunk->directory = copy;
+	tr_catalog_unlock(catalog);
+	free(old);
+}
+
+static void remove_segments_in(struct tr_catalog *catalog, struct tr_stream *stream,
+			       const struct tr_chunk *chunk)
+{
+	struct tr_segment *segment = NULL;
+	struct tr_segment *next = NULL;
+
+	cds_list_for_each_entry_safe(segment, next, &stream->segments, link)
+		if (segment->chunk == chunk)
+			tr_catalog_remove_segment(catalog, segment);
+}
+
+void tr_catalog_remove_chunk(struct tr_catalog *catalog, struct tr_chunk *chunk)
+{
+	struct tr_buffer_set *set = NULL;
+	struct tr_stream *stream = NULL;
+
+	cds_list_for_each_entry(set, &catalog->sets, link)
+		cds_list_for_each_entry(stream, &set->streams, in_set)
+			remove_segments_in(catalog, stream, chunk);
+	tr_catalog_lock(catalog);
+	cds_list_del(&chunk->link);
+	tr_catalog_unlock(catalog);
+	free_chunk(chunk);
+}
+
+struct tr_buffer_set *tr_catalog_add_set(struct tr_catalog *catalog, const char *path,
+					 const char *directory, const struct tr_buffer_label *label)
+{
+	struct tr_buffer_set *earlier = tr_catalog_find_set(catalog, path);
+	struct tr_buffer_set *set = tr_new(struct tr_buffer_set);
+
+	set->number = tr_registry_next_number(catalog->registry);
+	set->path = tr_strdup(path);
+	set->directory = tr_strdup(directory);
+	set->label = *label;
+	CDS_INIT_LIST_HEAD(&set->channels);
+	CDS_INIT_LIST_HEAD(&set->streams);
+	tr_table_add(catalog->sets_by_path, tr_hash_text(path), &set->node);
+	if (earlier)
+		tr_table_remove(catalog->sets_by_path, &earlier->node);
+	tr_catalog_lock(catalog);
+	cds_list_add_tail(&set->link, &catalog->sets);
+	tr_catalog_unlock(catalog);
+	return set;
+}
+
+static struct tr_channel_entry *channel_named(struct tr_catalog *catalog, struct tr_buffer_set *set,
+					      const char *name)
+{
+	struct tr_channel_entry *channel = NULL;
+
+	cds_list_for_each_entry_reverse(channel, &set->channels, link)
+		if (strcmp(channel->name, name) == 0)
+			return channel;
+	channel = tr_new(struct tr_channel_entry);
+	channel->name = tr_strdup(name);
+	tr_catalog_lock(catalog);
+	cds_list_add_tail(&channel->link, &set->channels);
+	tr_catalog_unlock(catalog);
+	return channel;
+}
+
+struct tr_stream *tr_catalog_add_stream(struct tr_catalog *catalog, struct tr_buffer_set *set,
+					uint64_t id, const struct tr_stream_opened *opened)
+{
+	struct tr_stream *stream = tr_new(struct tr_stream);
+
+	stream->id = id;
+	stream->number = tr_registry_next_number(catalog->registry);
+	stream->set = set;
+	stream->name = tr_strdup(opened->name);
+	stream->short_index = opened->short_index;
+	if (strcmp(opened->name, TR_METADATA_NAME) != 0) {
+		stream->channel = channel_named(catalog, set, opened->channel);
+		stream->file_size_limit = opened->file_size_limit;
+		stream->file_count_limit = opened->file_count_limit;
+	}
+	CDS_INIT_LIST_HEAD(&stream->segments);
+	tr_table_add(catalog->streams_by_id, tr_hash_u64(id), &stream->node);
+
+	tr_catalog_lock(catalog);
+	cds_list_add_tail(&stream->in_set, &set->streams);
+	if (tr_stream_is_metadata(stream))
+		set->metadata = stream;
+	catalog->stream_count++;
+	tr_catalog_unlock(catalog);
+	return stream;
+}
+
+void tr_catalog_mark_ready(struct tr_catalog *catalog, struct tr_buffer_set *set)
+{
+	struct tr_stream *stream = NULL;
+
+	tr_catalog_lock(catalog);
+	cds_list_for_each_entry(stream, &set->streams, in_set) {
+		if (stream->ready)
+			continue;
+		stream->ready = true;
+		*(catalog->last_ready ? &catalog->last_ready->next_ready : &catalog->first_ready) =
+			stream;
+		catalog->last_ready = stream;
+	}
+	tr_catalog_unlock(catalog);
+}
+
+struct tr_segment *tr_catalog_add_segment(struct tr_catalog *catalog, struct tr_stream *stream,
+					  uint64_t file_number)
+{
+	struct tr_segment *segment = tr_new(struct tr_segment);
+
+	segment->stream = stream;
+	segment->chunk = stream->chunk;
+	segment->serial = ++stream->last_serial;
+	segment->file_number = file_number;
+	segment->first_packet = stream->progress.packets;
+	stream->segment = segment;
+	tr_catalog_lock(catalog);
+	cds_list_add_tail(&segment->link, &stream->segments);
+	tr_catalog_unlock(catalog);
+	return segment;
+}
+
+void tr_catalog_remove_segment(struct tr_catalog *catalog, struct tr_segment *segment)
+{
+	if (segment->stream->segment == segment)
+		segment->stream->segment = NULL;
+	tr_catalog_lock(catalog);
+	cds_list_del(&segment->link);
+	tr_catalog_unlock(catalog);
+	free(segment);
+}
+
+void tr_stream_enter_chunk(struct tr_stream *stream, struct tr_chunk *chunk)
+{
+	if (stream->chunk)
+		stream->chunk->streams--;
+	if (chunk)
+		chunk->streams++;
+	stream->chunk = chunk;
+	stream->segment = NULL;
+}

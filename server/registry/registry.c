@@ -1,0 +1,33 @@
+#include "server/registry/registry.h"
+
+#include "server/registry/session.h"
+
+struct tr_registry *tr_registry_new(void)
+{
+	struct tr_registry *registry = tr_new(struct tr_registry);
+
+	registry->sessions_by_key = tr_table_new();
+	registry->sessions_by_number = tr_table_new();
+	registry->connections = tr_table_new();
+	return registry;
+}
+
+static void forget(void *context, struct tr_session *session)
+{
+	tr_session_forget(context, session);
+}
+
+void tr_registry_free(struct tr_registry *registry)
+{
+	tr_sessions_visit(registry, forget, registry);
+	tr_rcu_drain();
+	tr_table_free(registry->sessions_by_key);
+	tr_table_free(registry->sessions_by_number);
+	tr_table_free(registry->connections);
+	free(registry);
+}
+
+uint64_t tr_registry_next_number(struct tr_registry *registry)
+{
+	return atomic_fetch_add(&registry->last_number, 1) + 1;
+}

@@ -1,0 +1,19 @@
+/* The relay's tables. Any thread that is registered with RCU may use them. */
+#pragma once
+
+#include "server/registry/rcu.h"
+
+struct tr_registry {
+	struct cds_lfht *sessions_by_key;
+	struct cds_lfht *sessions_by_number;
+	struct cds_lfht *connections;
+	_Atomic uint64_t last_number; /* of sessions and streams */
+};
+
+struct tr_registry *tr_registry_new(void);
+
+/* After the loops and workers have ended. */
+void tr_registry_free(struct tr_registry *registry);
+
+/* A number above 0 that nothing else gets while the relay runs. */
+uint64_t tr_registry_next_number(struct tr_registry *registry);

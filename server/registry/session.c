@@ -1,0 +1,135 @@
+#include "server/registry/session.h"
+
+#include "common/base/random.h"
+#include "server/registry/catalog.h"
+
+#include <string.h>
+
+void tr_description_free(struct tr_description *description)
+{
+	tr_record_release(&description->opened);
+	free(description->host);
+	free(description->directory);
+	*description = (struct tr_description){ 0 };
+}
+
+static uint64_t hash_of(const struct tr_session_key *key)
+{
+	return tr_hash_text(key->sender) + tr_hash(&key->id, sizeof(key->id));
+}
+
+static int has_key(struct cds_lfht_node *node, const void *wanted)
+{
+	const struct tr_session_key *a = &TR_CONTAINER_OF(node, struct tr_session, by_key)->key;
+	const struct tr_session_key *b = wanted;
+
+	return strcmp(a->sender, b->sender) == 0 && memcmp(&a->id, &b->id, sizeof(a->id)) == 0;
+}
+
+static int has_number(struct cds_lfht_node *node, const void *wanted)
+{
+	return TR_CONTAINER_OF(node, struct tr_session, by_number)->number ==
+	       *(const uint64_t *)wanted;
+}
+
+struct tr_session *tr_session_add(struct tr_registry *registry, const struct tr_session_key *key)
+{
+	struct tr_session *session = tr_new(struct tr_session);
+
+	session->key = *key;
+	session->number = tr_registry_next_number(registry);
+	atomic_init(&session->references, 2); /* the registry's and the caller's */
+	tr_table_add(registry->sessions_by_key, hash_of(key), &session->by_key);
+	tr_table_add(registry->sessions_by_number, tr_hash_u64(session->number),
+		     &session->by_number);
+	return session;
+}
+
+static struct tr_session *if_alive(struct tr_session *session)
+{
+	return tr_rcu_try_get(&session->references) ? session : NULL;
+}
+
+struct tr_session *tr_session_find(struct tr_registry *registry, const struct tr_session_key *key)
+{
+	tr_rcu_read_lock();
+	struct cds_lfht_node *node =
+		tr_table_find(registry->sessions_by_key, hash_of(key), has_key, key);
+	struct tr_session *session =
+		node ? if_alive(TR_CONTAINER_OF(node, struct tr_session, by_key)) : NULL;
+	tr_rcu_read_unlock();
+	return session;
+}
+
+struct tr_session *tr_session_find_number(struct tr_registry *registry, uint64_t number)
+{
+	tr_rcu_read_lock();
+	struct cds_lfht_node *node = tr_table_find(registry->sessions_by_number,
+						   tr_hash_u64(number), has_number, &number);
+	struct tr_session *session =
+		node ? if_alive(TR_CONTAINER_OF(node, struct tr_session, by_number)) : NULL;
+	tr_rcu_read_unlock();
+	return session;
+}
+
+void tr_session_forget(struct tr_registry *registry, struct tr_session *session)
+{
+	tr_table_remove(registry->sessions_by_key, &session->by_key);
+	tr_table_remove(registry->sessions_by_number, &session->by_number);
+	tr_session_put(session);
+}
+
+struct tr_session *tr_session_get(struct tr_session *session)
+{
+	atomic_fetch_add(&session->references, 1);
+	return session;
+}
+
+static void release(void *object)
+{
+	struct tr_session *session = object;
+
+	tr_catalog_put(session->catalog);
+	tr_description_free(&session->description);
+	free(session);
+}
+
+void tr_session_put(struct tr_session *session)
+{
+	if (session && atomic_fetch_sub(&session->references, 1) == 1)
+		tr_rcu_defer(&session->rcu, release, session);
+}
+
+void tr_sessions_visit(struct tr_registry *registry,
+		       void (*visit)(void *context, struct tr_session *session), void *context)
+{
+	struct cds_lfht *table = registry->sessions_by_number;
+	struct cds_lfht_iter position;
+
+	tr_rcu_read_lock();
+	for (struct cds_lfht_node *node = tr_table_first(table, &position); node;
+	     node = tr_table_next(table, &position)) {
+		struct tr_session *session =
+			if_alive(TR_CONTAINER_OF(node, struct tr_session, by_number));
+		if (session)
+			visit(context, session);
+		tr_session_put(session);
+	}
+	tr_rcu_read_unlock();
+}
+
+struct tr_catalog *tr_session_catalog(struct tr_session *session)
+{
+	tr_rcu_read_lock();
+	struct tr_catalog *catalog = session->catalog;
+	if (catalog && !tr_rcu_try_get(&catalog->references))
+		catalog = NULL;
+	tr_rcu_read_unlock();
+	return catalog;
+}
+
+void tr_session_set_catalog(struct tr_session *session, struct tr_catalog *catalog)
+{
+	tr_catalog_put(
+		atomic_exchange(&session->catalog, catalog ? tr_catalog_get(catalog) : NULL));
+}

@@ -1,0 +1,71 @@
+/* A session in the registry: who sent it, where it is stored, and whether it still runs. */
+#pragma once
+
+#include "proto/names.h"
+#include "proto/record.h"
+#include "server/registry/registry.h"
+
+struct tr_catalog;
+struct tr_intake;
+
+struct tr_session_key {
+	char sender[TR_MAX_IDENTITY + 1]; /* empty for a plain producer */
+	struct tr_uuid id;
+};
+
+enum tr_session_state {
+	TR_SESSION_OPENING,  /* nothing is stored yet, and there is no description */
+	TR_SESSION_ACTIVE,   /* its sender is connected */
+	TR_SESSION_DETACHED, /* its agent is away, and may resume it */
+	TR_SESSION_ENDED,    /* it stays listed, to tell a late agent that it is done */
+};
+
+struct tr_description {
+	struct tr_record opened; /* its SessionOpened record */
+	char *host;		 /* the host's name in paths and listings */
+	char *directory;	 /* below the output folder */
+	uint64_t received_at;	 /* when it was opened, by the relay's clock, in Unix nanoseconds */
+};
+
+struct tr_session {
+	struct tr_session_key key;
+	uint64_t number;
+	_Atomic enum tr_session_state state;
+	struct tr_description description; /* constant once the state is past OPENING */
+
+	struct tr_intake *intake; /* for the session's own loop alone; NULL once it has ended */
+
+	_Atomic(struct tr_catalog *) catalog;
+	atomic_uint references;
+	struct cds_lfht_node by_key;
+	struct cds_lfht_node by_number;
+	struct tr_rcu_head rcu;
+};
+
+void tr_description_free(struct tr_description *description);
+
+/* These return a reference. Only one thread at a time may add a given key. */
+struct tr_session *tr_session_add(struct tr_registry *registry, const struct tr_session_key *key);
+struct tr_session *tr_session_find(struct tr_registry *registry, const struct tr_session_key *key);
+struct tr_session *tr_session_find_number(struct tr_registry *registry, uint64_t number);
+
+/* Takes it out of the registry, once. Those who hold references keep them. */
+void tr_session_forget(struct tr_registry *registry, struct tr_session *session);
+
+struct tr_session *tr_session_get(struct tr_session *session);
+
+/* Accepts NULL. */
+void tr_session_put(struct tr_session *session);
+
+/* Calls back under the read lock, so `visit` must not block. It may take a reference. */
+void tr_sessions_visit(struct tr_registry *registry,
+		       void (*visit)(void *context, struct tr_session *session), void *context);
+
+/*
+ * A reference to the catalog that is being written. NULL before the session has opened and after
+ * it has ended, when tr_journal_read_catalog() gets it from the disk.
+ */
+struct tr_catalog *tr_session_catalog(struct tr_session *session);
+
+/* For the session's writer. The session takes a reference of its own. Accepts NULL. */
+void tr_session_set_catalog(struct tr_session *session, struct tr_catalog *catalog);

@@ -1,0 +1,19 @@
+/* What the parts of tracerelayd share. It is complete before the loops run, and then constant. */
+#pragma once
+
+#include "common/io/workers.h"
+#include "proto/record.h"
+#include "server/settings.h"
+
+struct tr_server {
+	struct tr_settings settings;
+	int state_fd;
+	int output_fd;
+	struct tr_uuid store_id;
+	struct tr_loop **loops;
+	size_t loop_count;
+	struct tr_workers *workers; /* all these threads are registered with RCU */
+	struct tr_registry *registry;
+	struct tr_volume *volume;
+	struct tr_peers *peers;
+};

@@ -1,0 +1,30 @@
+/* tracerelayd's options. */
+#pragma once
+
+#include "common/io/address.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct tr_port {
+	bool enabled;
+	struct tr_address address;
+};
+
+struct tr_settings {
+	const char *state;
+	const char *output;
+	struct tr_port link;
+	struct tr_port control;
+	struct tr_port data;
+	struct tr_port live;
+	uint64_t threads;
+	bool live_hold;
+	bool group_by_session;
+	bool disallow_clear;
+	bool verbose;
+};
+
+/* Returns false if the program should exit with `*status` now. */
+bool tr_settings_parse(struct tr_settings *settings, int argc, char **argv,
+		       int *status) TR_MUST_CHECK;

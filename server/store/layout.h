@@ -1,0 +1,29 @@
+/* Where a session's files are, and the format of index files: both are lttng-relayd's. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "server/registry/catalog.h"
+
+#define TR_INDEX_FOLDER "index"
+#define TR_INDEX_HEADER_SIZE 16
+#define TR_INDEX_ENTRY_MAX_SIZE 72
+
+/* Joins two paths, either of which may be empty. The caller frees this, and each path below. */
+char *tr_path_join(const char *first, const char *second) TR_MUST_CHECK;
+
+/* Within the session's directory. All but the writer call these under the catalog's lock. */
+char *tr_segment_data_path(const struct tr_segment *segment) TR_MUST_CHECK;
+char *tr_segment_index_path(const struct tr_segment *segment) TR_MUST_CHECK;
+
+size_t tr_index_entry_size(const struct tr_stream *stream);
+
+/* Where the entry of a segment's packet number `packet` starts in its index file. */
+uint64_t tr_index_entry_offset(const struct tr_stream *stream, uint64_t packet);
+
+void tr_index_header_put(struct tr_buffer *out, const struct tr_stream *stream);
+
+/* `offset` is the packet's place in its data file. */
+void tr_index_entry_put(struct tr_buffer *out, const struct tr_stream *stream, uint64_t offset,
+			const struct tr_index_entry *entry);
+struct tr_index_entry tr_index_entry_take(struct tr_cursor *in, const struct tr_stream *stream,
+					  uint64_t *offset);
