@@ -2,12 +2,13 @@
 
 FROM debian:bookworm-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        autoconf automake check gcc libc6-dev libinih-dev libjansson-dev libprotobuf-c-dev \
+        autoconf automake gcc libc6-dev libinih-dev libjansson-dev libprotobuf-c-dev \
         libssl-dev liburcu-dev libuv1-dev libxxhash-dev libzstd-dev make pkg-config \
         protobuf-c-compiler
 WORKDIR /src
 COPY . .
-RUN autoreconf --install && ./configure && make -j"$(nproc)" && make install-strip DESTDIR=/stage
+RUN autoreconf --install && ./configure --disable-tests \
+    && make -j"$(nproc)" && make install-strip DESTDIR=/stage
 
 FROM debian:bookworm-slim
 RUN apt-get update && apt-get install -y --no-install-recommends \
