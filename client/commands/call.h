@@ -1,0 +1,34 @@
+/*
+ * One request and its reply, for commands that have nothing else to do meanwhile. Each call blocks
+ * on a loop of its own, for as long as the other side's heartbeats come.
+ *
+ * All return the reply, to free with tr_message_free(), if it is of the `expected` kind. Otherwise,
+ * as after a Refusal, they return NULL and an error that says what to do.
+ */
+#pragma once
+
+#include "common/io/address.h"
+#include "proto/frame.h"
+#include "proto/link.h"
+
+struct ssl_st;
+
+struct tr_call {
+	const Tracerelay__Message *request;
+	Tracerelay__Message__BodyCase expected;
+	uint64_t timeout_ms; /* for the whole call, or 0 for none; passing it sets ETIMEDOUT */
+};
+
+/* The relay that runs in this state folder if there is one, or else the one that it has joined. */
+Tracerelay__Message *tr_call_relay(const char *state, struct tr_call call, struct tr_error *err);
+
+/* The relay that runs in this state folder, and no other. */
+Tracerelay__Message *tr_call_local_relay(const char *state, struct tr_call call,
+					 struct tr_error *err);
+
+/* The agent that runs in this state folder. */
+Tracerelay__Message *tr_call_agent(const char *state, struct tr_call call, struct tr_error *err);
+
+/* A relay's enrolment service, which takes no Hello. Takes over `tls`. */
+Tracerelay__Message *tr_call_to_join(const struct tr_address *relay, struct ssl_st *tls,
+				     struct tr_call call, struct tr_error *err);

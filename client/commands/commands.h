@@ -1,0 +1,10 @@
+/* The commands of `tracerelay`. Each gets its own name as argv[0], and returns the exit status. */
+#pragma once
+
+int tr_agent_command(int argc, char **argv);
+int tr_flush_command(int argc, char **argv);
+int tr_invite_command(int argc, char **argv);
+int tr_join_command(int argc, char **argv);
+int tr_peers_command(int argc, char **argv);
+int tr_revoke_command(int argc, char **argv);
+int tr_status_command(int argc, char **argv);

@@ -1,0 +1,16 @@
+/* The relay's front door: the TLS port and the Unix socket. */
+#pragma once
+
+#include "server/server.h"
+
+struct tr_gate;
+
+/*
+ * Before the loops run: makes the authority on the first start, opens the Unix socket, and accepts
+ * on all loops. Takes over `link_fd`, which is listening, or -1 for no TLS port. Connections close
+ * themselves when their loop stops. Returns NULL on failure.
+ */
+struct tr_gate *tr_gate_new(struct tr_server *server, int link_fd, struct tr_error *err);
+
+/* After the loops have ended. Removes the Unix socket. Accepts NULL. */
+void tr_gate_free(struct tr_gate *gate);
