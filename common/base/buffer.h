@@ -22,8 +22,10 @@ static inline size_t tr_buffer_size(const struct tr_buffer *buffer)
 /* Valid until the buffer next grows. */
 static inline struct tr_bytes tr_buffer_bytes(const struct tr_buffer *buffer)
 {
-	return (struct tr_bytes){ buffer->memory ? buffer->memory + buffer->start : NULL,
-				  tr_buffer_size(buffer) };
+	/* Never NULL, which memcpy() and the like must not be given even for no bytes. */
+	const uint8_t *data = buffer->memory ? buffer->memory + buffer->start : (const uint8_t *)"";
+
+	return (struct tr_bytes){ data, tr_buffer_size(buffer) };
 }
 
 /* Room for `size` more bytes, of which tr_buffer_commit() then adds those that were filled. */
