@@ -1,0 +1,41 @@
+/* All that is understood of CTF metadata: its packets, and where its declarations end. */
+#pragma once
+
+#include "common/base/bytes.h"
+
+#define TR_METADATA_HEADER_SIZE 37
+
+/* Sizes are in bytes, from the packet's start. The text lies between header and content size. */
+struct tr_metadata_packet {
+	size_t content_size;
+	size_t packet_size;
+	bool big_endian;
+};
+
+enum tr_metadata_parse {
+	TR_METADATA_PACKET,	/* a valid header; the rest of the packet may be yet to come */
+	TR_METADATA_TOO_SHORT,	/* could be the start of a header */
+	TR_METADATA_NOT_PACKET, /* bare text, or a header that is invalid or hides its text */
+};
+
+/* Reads the header of a CTF 1.8 metadata packet, in either byte order, at the start of `bytes`. */
+enum tr_metadata_parse tr_metadata_packet_parse(struct tr_bytes bytes,
+						struct tr_metadata_packet *packet);
+
+/* Follows one metadata stream. All zeros is the state at its start; the fields are private. */
+struct tr_metadata_scanner {
+	size_t scanned;
+	size_t depth;
+	uint8_t framing;
+	uint8_t language;
+	uint8_t token;
+	uint8_t quote;
+	bool between_declarations;
+};
+
+/*
+ * Returns how many of the first bytes of `held` end on a whole declaration: of TSDL, bare or in
+ * packets, or of CTF 2's JSON. Bytes of any other form all count as whole. The next call must be
+ * given the remaining bytes, followed by any new ones.
+ */
+size_t tr_metadata_scan(struct tr_metadata_scanner *scanner, struct tr_bytes held);
