@@ -205,7 +205,7 @@ static bool apply(const struct tr_usage *usage, const struct command_line *line,
 	if (line->operand_count > usage->operand_count)
 		return tr_fail(err, TR_FAULT_USAGE, "unexpected word '%s'",
 			       line->operands[usage->operand_count]);
-	if (line->operand_count < usage->operand_count)
+	if (line->operand_count + usage->optional_operands < usage->operand_count)
 		return tr_fail(err, TR_FAULT_USAGE, "expected %s", usage->operands);
 	for (size_t i = 0; i < line->operand_count; i++)
 		operands[i] = line->operands[i];

@@ -28,6 +28,7 @@ struct tr_usage {
 	const char *command;  /* "tracerelay join" */
 	const char *operands; /* "HOST[:PORT] TOKEN", or NULL */
 	size_t operand_count;
+	size_t optional_operands; /* how many of those may be left off, from the end */
 	const char *description;
 	const struct tr_option *options; /* ends with a NULL name */
 
