@@ -20,6 +20,7 @@ include common/base/local.am
 include proto/local.am
 include common/io/local.am
 include server/local.am
+include client/local.am
 include tests/unit/local.am
 
 %.pb-c.c %.pb-c.h: %.proto

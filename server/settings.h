@@ -11,9 +11,18 @@ struct tr_port {
 	struct tr_address address;
 };
 
+/* Files that take the place of the relay's own authority. All are NULL unless one is in use. */
+struct tr_outside_authority {
+	const char *certificate;
+	const char *key;
+	const char *authority;
+	const char *roles;
+};
+
 struct tr_settings {
 	const char *state;
 	const char *output;
+	struct tr_outside_authority outside;
 	struct tr_port link;
 	struct tr_port control;
 	struct tr_port data;

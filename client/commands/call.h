@@ -29,6 +29,10 @@ Tracerelay__Message *tr_call_local_relay(const char *state, struct tr_call call,
 /* The agent that runs in this state folder. */
 Tracerelay__Message *tr_call_agent(const char *state, struct tr_call call, struct tr_error *err);
 
+/* The relay at this address. Takes over `tls`. */
+Tracerelay__Message *tr_call_over_tls(const struct tr_address *relay, struct ssl_st *tls,
+				      struct tr_call call, struct tr_error *err);
+
 /* A relay's enrolment service, which takes no Hello. Takes over `tls`. */
 Tracerelay__Message *tr_call_to_join(const struct tr_address *relay, struct ssl_st *tls,
 				     struct tr_call call, struct tr_error *err);

@@ -6,7 +6,10 @@
 struct tr_identity;
 struct ssl_st;
 
-/* Reads it from a state folder. Returns NULL on failure, with an error that says how to join. */
+/*
+ * Reads it from a state folder. Returns NULL on failure, with an error that says how to join, and
+ * that has ENOENT as its code if the folder has never joined.
+ */
 struct tr_identity *tr_identity_load(const char *state, struct tr_error *err);
 
 /* Accepts NULL. Connections that were made from it may outlive it. */

@@ -11,6 +11,7 @@ struct tr_server *tr_client_server(const struct tr_client *client);
 struct tr_loop *tr_client_loop(const struct tr_client *client);
 struct tr_channel *tr_client_channel(const struct tr_client *client);
 const char *tr_client_identity(const struct tr_client *client);
+Tracerelay__Role tr_client_role(const struct tr_client *client);
 
 /* Identity and address, for the log. */
 const char *tr_client_label(const struct tr_client *client);

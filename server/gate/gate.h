@@ -14,3 +14,6 @@ struct tr_gate *tr_gate_new(struct tr_server *server, int link_fd, struct tr_err
 
 /* After the loops have ended. Removes the Unix socket. Accepts NULL. */
 void tr_gate_free(struct tr_gate *gate);
+
+/* On a loop: reads an outside authority's files again, and logs the outcome. */
+void tr_gate_reload(struct tr_gate *gate);

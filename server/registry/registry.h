@@ -7,6 +7,7 @@ struct tr_registry {
 	struct cds_lfht *sessions_by_key;
 	struct cds_lfht *sessions_by_number;
 	struct cds_lfht *connections;
+	atomic_size_t connection_count;
 	_Atomic uint64_t last_number; /* of sessions and streams */
 };
 

@@ -1,0 +1,163 @@
+#include "client/commands/call.h"
+#include "client/commands/commands.h"
+#include "client/commands/output.h"
+#include "common/base/log.h"
+#include "common/io/enrolment.h"
+#include "common/io/fs.h"
+#include "common/io/keys.h"
+#include "common/io/state.h"
+#include "proto/role.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct plan {
+	const char *state;
+	struct tr_address relay;
+	struct tr_token token;
+	struct tr_tls_files files; /* set in place of a token */
+};
+
+static void print_next_steps(const struct plan *plan, const Tracerelay__Joined *joined)
+{
+	bool implied = strcmp(plan->state, tr_state_default()) == 0;
+
+	printf("Joined %s as %s, with the role %s.\n", tr_address_text(&plan->relay).text,
+	       joined->name, tr_role_name(joined->role));
+	if (joined->role == TRACERELAY__ROLE__TRACER)
+		printf("Next, start the agent, and point LTTng at it:\n"
+		       "  tracerelay agent%s%s\n"
+		       "  lttng create --set-url=net://localhost\n",
+		       implied ? "" : " --state ", implied ? "" : plan->state);
+}
+
+static Tracerelay__Message *send_join(const struct plan *plan, EVP_PKEY *key, struct tr_error *err)
+{
+	Tracerelay__Join join = TRACERELAY__JOIN__INIT;
+	Tracerelay__Message request = TR_MESSAGE(JOIN, join, &join);
+	struct tr_call call = { .request = &request, .expected = TRACERELAY__MESSAGE__BODY_JOINED };
+	struct tr_buffer proof = { 0 };
+
+	tr_key_put_request(&proof, key);
+	join.secret.data = (uint8_t *)plan->token.secret;
+	join.secret.len = sizeof(plan->token.secret);
+	join.certificate_request.data = (uint8_t *)tr_buffer_bytes(&proof).data;
+	join.certificate_request.len = tr_buffer_size(&proof);
+	Tracerelay__Message *reply =
+		tr_call_to_join(&plan->relay, tr_tls_connect_to_join(&plan->token), call, err);
+	tr_buffer_free(&proof);
+	return reply;
+}
+
+static bool join_with_token(const struct plan *plan, struct tr_error *err)
+{
+	EVP_PKEY *key = tr_enrolment_key(plan->state, &plan->token, err);
+	Tracerelay__Message *reply = key ? send_join(plan, key, err) : NULL;
+	bool joined = reply && tr_enrolment_save(plan->state, &plan->relay, &plan->token, key,
+						 reply->joined, err);
+
+	if (joined)
+		print_next_steps(plan, reply->joined);
+	tr_message_free(reply);
+	EVP_PKEY_free(key);
+	return joined;
+}
+
+/* The files are tried on the relay first, so that a mistake does not replace a working identity. */
+static bool join_with_files(const struct plan *plan, struct tr_error *err)
+{
+	Tracerelay__Status status = TRACERELAY__STATUS__INIT;
+	Tracerelay__Message request = TR_MESSAGE(STATUS, status, &status);
+	struct tr_call call = { .request = &request,
+				.expected = TRACERELAY__MESSAGE__BODY_STATUS_REPLY };
+	SSL_CTX *context = tr_tls_context_load(TR_TLS_CLIENT, &plan->files, err);
+
+	if (!context)
+		return false;
+	Tracerelay__Message *reply = tr_call_over_tls(
+		&plan->relay, tr_tls_connect(context, plan->relay.host), call, err);
+	bool joined =
+		reply && tr_enrolment_save_files(plan->state, &plan->relay, &plan->files, err);
+	if (joined)
+		printf("Joined %s with the certificate %s.\n", tr_address_text(&plan->relay).text,
+		       plan->files.certificate);
+	tr_message_free(reply);
+	SSL_CTX_free(context);
+	return joined;
+}
+
+static bool read_token(const char *operand, struct tr_token *token, struct tr_error *err)
+{
+	char line[4 * TR_TOKEN_LENGTH];
+
+	if (strcmp(operand, "-") == 0)
+		operand = fgets(line, sizeof(line), stdin) ? line : "";
+	return tr_token_parse(operand, token, err);
+}
+
+static bool read_operands(struct plan *plan, const char *host, const char *token,
+			  struct tr_error *err)
+{
+	const struct tr_tls_files *files = &plan->files;
+
+	if (tr_token_parse(host, &plan->token, err))
+		return tr_fail(err, TR_FAULT_USAGE, "the relay's address comes before the token");
+	if (!tr_address_parse(host, TR_LINK_PORT, &plan->relay, err))
+		return false;
+	if (!*plan->relay.host)
+		return tr_fail(err, TR_FAULT_USAGE, "the address needs the relay's name or number");
+	if (token) {
+		plan->files = (struct tr_tls_files){ 0 };
+		return read_token(token, &plan->token, err);
+	}
+	if (!files->certificate || !files->key || !files->authority)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "expected a TOKEN from `tracerelay invite`, or else all of --cert, "
+			       "--key and --ca");
+	return true;
+}
+
+int tr_join_command(int argc, char **argv)
+{
+	struct plan plan = { .state = tr_state_default() };
+	const char *operands[2] = { 0 };
+	const struct tr_option options[] = {
+		TR_STATE_OPTION(&plan.state),
+		{ "cert", 0, "FILE", "a certificate from an outside authority",
+		  .text = &plan.files.certificate },
+		{ "key", 0, "FILE", "its key", .text = &plan.files.key },
+		{ "ca", 0, "FILE", "the authority of the relay's certificate",
+		  .text = &plan.files.authority },
+		{ 0 },
+	};
+	const struct tr_usage usage = {
+		.command = "tracerelay join",
+		.operands = "HOST[:PORT] TOKEN",
+		.operand_count = 2,
+		.optional_operands = 1,
+		.description =
+			"Makes a key, has the relay certify it, and remembers the relay's "
+			"address.\n"
+			"The token comes from `tracerelay invite`; give - to read it from "
+			"standard\n"
+			"input. It is safe to repeat, also with a new address. For a relay with "
+			"an\n"
+			"outside authority, give --cert, --key and --ca in place of the token.",
+		.options = options,
+		.section = "join",
+	};
+	struct tr_error err;
+	int status = 0;
+
+	if (!tr_options_parse(&usage, argc, argv, operands, &status))
+		return status;
+	if (!read_operands(&plan, operands[0], operands[1], &err)) {
+		tr_log_error("%s (see '%s --help')", err.text, usage.command);
+		return TR_EXIT_USAGE;
+	}
+	int state_fd = tr_state_open(plan.state, &err);
+	bool joined = state_fd >= 0 && (plan.files.key ? join_with_files(&plan, &err)
+						       : join_with_token(&plan, &err));
+	tr_fs_close(state_fd);
+	return joined ? EXIT_SUCCESS : tr_command_fail(&err);
+}

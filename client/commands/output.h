@@ -1,0 +1,32 @@
+/* What commands share in how they print. Text from a relay goes through these, and so is safe. */
+#pragma once
+
+#include "common/base/error.h"
+
+#include <jansson.h>
+#include <stdint.h>
+
+#define TR_JSON_OPTION(target)                                  \
+	{                                                       \
+		"json", 0, NULL, "print JSON", .flag = (target) \
+	}
+
+/* Logs the error, and returns the exit status for it. */
+int tr_command_fail(const struct tr_error *err);
+
+struct tr_shown {
+	char text[1024];
+};
+
+/* Escaped for a terminal, and valid UTF-8. */
+struct tr_shown tr_show(const char *text);
+
+/* Seconds since 1970, as 2030-01-31T23:59:59Z. */
+struct tr_shown tr_show_time(uint64_t seconds);
+
+/* A JSON string, or null for "" and for 0. */
+json_t *tr_text_to_json(const char *text);
+json_t *tr_time_to_json(uint64_t seconds);
+
+/* Prints it on standard output, and releases it. */
+void tr_print_json(json_t *json);

@@ -1,0 +1,67 @@
+/* tracerelay: picks a command, and leaves the rest of the line to it. */
+#include "client/commands/commands.h"
+#include "common/base/log.h"
+#include "common/base/memory.h"
+#include "common/io/state.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ "invite", tr_invite_command, "make a token with which one machine can join the relay" },
+	{ "join", tr_join_command, "enrol this machine with a relay" },
+	{ "peers", tr_peers_command, "list who is invited, known and connected" },
+	{ "revoke", tr_revoke_command, "cut a peer off at once" },
+	{ "status", tr_status_command, "say whether the relay or agent is serving" },
+};
+
+static void print_help(FILE *to)
+{
+	fputs("Usage: tracerelay COMMAND [ARGUMENT...]\n\n"
+	      "Sends traces to a relay, tracerelayd, and manages who may use it.\n\n"
+	      "Commands:\n",
+	      to);
+	for (size_t i = 0; i < TR_COUNT(commands); i++)
+		fprintf(to, "  %-10s%s\n", commands[i].name, commands[i].summary);
+	fputs("\n'tracerelay COMMAND --help' describes a command; --version shows the version.\n",
+	      to);
+}
+
+static int run(int argc, char **argv)
+{
+	const char *word = argv[0];
+
+	for (size_t i = 0; i < TR_COUNT(commands); i++)
+		if (strcmp(word, commands[i].name) == 0)
+			return commands[i].run(argc, argv);
+	if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+		print_help(stdout);
+	} else if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
+		puts(PACKAGE_STRING);
+	} else {
+		tr_log_error("'%s' is not a command%s (see 'tracerelay --help')", word,
+			     word[0] == '-' ? "; options come after the command" : "");
+		return TR_EXIT_USAGE;
+	}
+	return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	tr_log_set_program("tracerelay");
+	tr_process_prepare();
+	if (argc < 2) {
+		print_help(stderr);
+		return TR_EXIT_USAGE;
+	}
+	int status = run(argc - 1, argv + 1);
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		tr_log_error("cannot write the output; check where it goes");
+		return EXIT_FAILURE;
+	}
+	return status;
+}

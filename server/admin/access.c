@@ -1,0 +1,48 @@
+#include "server/admin/access.h"
+
+#include "proto/role.h"
+
+#define TRACER (1U << TRACERELAY__ROLE__TRACER)
+#define VIEWER (1U << TRACERELAY__ROLE__VIEWER)
+#define ADMIN (1U << TRACERELAY__ROLE__ADMIN)
+
+static const struct rule {
+	Tracerelay__Message__BodyCase request;
+	unsigned roles;
+	const char *action;
+} rules[] = {
+	{ TRACERELAY__MESSAGE__BODY_HELLO, TRACER, "send a session" },
+	{ TRACERELAY__MESSAGE__BODY_STATUS, TRACER | VIEWER | ADMIN, "ask for the status" },
+	{ TRACERELAY__MESSAGE__BODY_INVITE, ADMIN, "invite a peer" },
+	{ TRACERELAY__MESSAGE__BODY_LIST_PEERS, ADMIN, "list the peers" },
+	{ TRACERELAY__MESSAGE__BODY_REVOKE, ADMIN, "revoke a peer" },
+};
+
+static bool check_rule(const struct rule *rule, Tracerelay__Role role, struct tr_error *err)
+{
+	Tracerelay__Role least = (Tracerelay__Role)__builtin_ctz(rule->roles);
+
+	if (rule->roles & 1U << role)
+		return true;
+	return tr_fail(
+		err, TR_FAULT_DENIED,
+		"the role %s may not %s; use a state folder that has joined with --role %s%s",
+		tr_role_name(role), rule->action, tr_role_name(least),
+		rule->roles & ADMIN ? ", or the relay's own" : "");
+}
+
+bool tr_access_check(Tracerelay__Role role, const Tracerelay__Message *message,
+		     struct tr_error *err)
+{
+	for (size_t i = 0; i < TR_COUNT(rules); i++)
+		if (rules[i].request == message->body_case)
+			return check_rule(&rules[i], role, err);
+	if (message->body_case == TRACERELAY__MESSAGE__BODY__NOT_SET ||
+	    message->body_case == TRACERELAY__MESSAGE__BODY_FLUSH)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "the relay, " PACKAGE_STRING
+			       ", does not serve this request; a later release may");
+	tr_error_from_message(err, message);
+	err->fault = TR_FAULT_PROTOCOL;
+	return false;
+}

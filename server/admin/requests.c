@@ -1,0 +1,167 @@
+#include "server/admin/requests.h"
+
+#include "common/base/units.h"
+#include "server/admin/access.h"
+#include "server/admin/change.h"
+#include "server/registry/session.h"
+
+#define MAX_UNSENT (64 * TR_KIB) /* past this, no request is read until the peer reads */
+#define REQUESTS_PER_TURN 16
+
+struct service {
+	struct tr_client *client;
+	struct tr_channel *channel;
+	struct tr_server *server;
+	struct tr_clerk *clerk;
+	struct tr_errand *errand;
+};
+
+static void count_if_running(void *context, struct tr_session *session)
+{
+	*(uint64_t *)context += atomic_load(&session->state) != TR_SESSION_ENDED;
+}
+
+static void send_status(const struct service *service)
+{
+	Tracerelay__StatusReply status = TRACERELAY__STATUS_REPLY__INIT;
+	Tracerelay__Message reply = TR_MESSAGE(STATUS_REPLY, status_reply, &status);
+
+	status.program = (char *)"relay";
+	status.software = (char *)PACKAGE_STRING;
+	status.connections = tr_connections_count(service->server->registry);
+	tr_sessions_visit(service->server->registry, count_if_running, &status.sessions);
+	tr_channel_send(service->channel, &reply);
+}
+
+struct peer_entry {
+	Tracerelay__Peer message;
+	struct tr_address_text address;
+};
+
+static void describe_peer(struct tr_registry *registry, struct tr_peer *peer,
+			  struct peer_entry *entry)
+{
+	Tracerelay__Peer *message = &entry->message;
+
+	tracerelay__peer__init(message);
+	message->name = peer->name;
+	message->role = peer->role;
+	message->state = peer->state;
+	if (tr_digest_is_set(&peer->key))
+		message->key = (ProtobufCBinaryData){ sizeof(peer->key.bytes), peer->key.bytes };
+	message->joined_at = peer->joined_at_ms / TR_SECOND_MS;
+	message->token_expires_at = peer->invitation.expires_at_ms / TR_SECOND_MS;
+	message->token_expired = tr_digest_is_set(&peer->invitation.secret) &&
+				 tr_change_now_ms() >= peer->invitation.expires_at_ms;
+	message->connections = (uint32_t)tr_connections_of(registry, peer->name, &entry->address);
+	message->address = entry->address.text;
+}
+
+static void send_peers(const struct service *service)
+{
+	struct tr_roster roster = tr_peers_snapshot(service->server->peers);
+	struct peer_entry *entries = tr_alloc(roster.count + 1, sizeof(*entries));
+	Tracerelay__PeerList list = TRACERELAY__PEER_LIST__INIT;
+	Tracerelay__Message reply = TR_MESSAGE(PEER_LIST, peer_list, &list);
+
+	for (size_t i = 0; i < roster.count; i++) {
+		describe_peer(service->server->registry, &roster.peers[i], &entries[i]);
+		TR_APPEND(list.peers, list.n_peers, &entries[i].message);
+	}
+	tr_channel_send(service->channel, &reply);
+	free(list.peers);
+	free(entries);
+	tr_roster_free(&roster);
+}
+
+static void on_errand_done(void *context, const Tracerelay__Message *reply,
+			   const struct tr_error *err)
+{
+	struct service *service = context;
+
+	service->errand = NULL;
+	if (reply)
+		tr_channel_send(service->channel, reply);
+	else
+		tr_channel_send_refusal(service->channel, err);
+	tr_channel_wake(service->channel);
+}
+
+static bool dispatch(struct service *service, struct tr_frame *frame, struct tr_error *err)
+{
+	switch (frame->message->body_case) {
+	case TRACERELAY__MESSAGE__BODY_STATUS:
+		send_status(service);
+		return true;
+	case TRACERELAY__MESSAGE__BODY_LIST_PEERS:
+		send_peers(service);
+		return true;
+	case TRACERELAY__MESSAGE__BODY_INVITE:
+	case TRACERELAY__MESSAGE__BODY_REVOKE:
+		service->errand =
+			tr_clerk_submit(service->clerk, frame, tr_client_label(service->client),
+					on_errand_done, service, err);
+		return service->errand != NULL;
+	default:
+		tr_error_from_message(err, frame->message);
+		return false;
+	}
+}
+
+/* Returns false if the connection must close. A request that is merely mistaken leaves it open. */
+static bool answer(struct service *service, struct tr_frame *frame, struct tr_error *err)
+{
+	if (frame->message->body_case == TRACERELAY__MESSAGE__BODY_HELLO) {
+		tr_error_from_message(err, frame->message);
+		return false;
+	}
+	if (tr_access_check(tr_client_role(service->client), frame->message, err) &&
+	    dispatch(service, frame, err))
+		return true;
+	if (err->fault != TR_FAULT_USAGE)
+		return false;
+	tr_channel_send_refusal(service->channel, err);
+	return true;
+}
+
+static void on_ready(void *context)
+{
+	struct service *service = context;
+	struct tr_frame frame = { 0 };
+	struct tr_error err;
+
+	for (int i = 0; i < REQUESTS_PER_TURN; i++) {
+		if (service->errand || tr_channel_unsent(service->channel) > MAX_UNSENT)
+			return;
+		enum tr_io result = tr_channel_receive(service->channel, &frame, &err);
+		if (result == TR_IO_AGAIN)
+			return;
+		bool stays = result == TR_IO_OK && answer(service, &frame, &err);
+		tr_frame_free(&frame);
+		if (!stays) {
+			tr_client_close(service->client, result == TR_IO_END ? NULL : &err);
+			return;
+		}
+	}
+	tr_channel_wake(service->channel);
+}
+
+static void on_closed(void *context)
+{
+	struct service *service = context;
+
+	tr_errand_abandon(service->errand);
+	free(service);
+}
+
+void tr_requests_serve(struct tr_client *client, struct tr_clerk *clerk)
+{
+	struct service *service = tr_new(struct service);
+
+	service->client = client;
+	service->channel = tr_client_channel(client);
+	service->server = tr_client_server(client);
+	service->clerk = clerk;
+	tr_client_serve(client, on_ready, on_closed, service);
+	tr_client_welcome(client, NULL);
+}

@@ -1,0 +1,20 @@
+/*
+ * One loop's strangers: connections from their first byte to their Hello, or to the end of their
+ * Join. Their number, their time and their log lines are bounded, apart from those of known peers.
+ */
+#pragma once
+
+#include "server/gate/admission.h"
+
+struct tr_lobby;
+
+struct tr_lobby *tr_lobby_new(const struct tr_door *door, struct tr_loop *loop);
+
+/* When the loop stops: closes the strangers, and any that still come. */
+void tr_lobby_close(struct tr_lobby *lobby);
+
+/* After the loop has ended. */
+void tr_lobby_free(struct tr_lobby *lobby);
+
+/* Takes over a new connection, to the TLS port or else to the Unix socket. */
+void tr_lobby_enter(struct tr_lobby *lobby, int fd, bool over_tls);
