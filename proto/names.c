@@ -96,3 +96,29 @@ struct tr_time_text tr_chunk_time_text(uint64_t unix_seconds)
 	strftime(time.text, sizeof(time.text), "%Y%m%dT%H%M%S%z", &calendar);
 	return time;
 }
+
+static char *with_subfolder(char *path, const char *subfolder)
+{
+	char *longer = tr_format("%s%s%s", path, *subfolder ? "/" : "", subfolder);
+
+	free(path);
+	return longer;
+}
+
+char *tr_session_directory(const char *host, const struct tr_session_opened *session,
+			   bool group_by_session)
+{
+	struct tr_time_text created = tr_session_time_text(session->created_at);
+	const char *date = *session->date ? session->date : created.text;
+	char *path = NULL;
+
+	if (group_by_session)
+		path = tr_format("%s/%s-%s", session->name, host, date);
+	else if (*session->base_path)
+		path = tr_strdup(host);
+	else if (session->name_has_date)
+		path = tr_format("%s/%s", host, session->name);
+	else
+		path = tr_format("%s/%s-%s", host, session->name, date);
+	return with_subfolder(with_subfolder(path, session->base_path), session->snapshot_name);
+}

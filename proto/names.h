@@ -1,7 +1,7 @@
 /* The rules that make a peer's names safe as parts of a path. `what` names the thing in errors. */
 #pragma once
 
-#include "common/base/error.h"
+#include "proto/record.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -32,3 +32,7 @@ struct tr_time_text {
 /* In the local time zone: YYYYmmdd-HHMMSS for sessions, YYYYmmddTHHMMSS+zzzz for chunks. */
 struct tr_time_text tr_session_time_text(uint64_t unix_seconds);
 struct tr_time_text tr_chunk_time_text(uint64_t unix_seconds);
+
+/* The directory that lttng-relayd would give a session, below its output folder. To free. */
+char *tr_session_directory(const char *host, const struct tr_session_opened *session,
+			   bool group_by_session) TR_MUST_CHECK;

@@ -139,11 +139,24 @@ bool tr_record_check(const struct tr_record *record, struct tr_error *err)
 	}
 }
 
+void tr_gap_widen(struct tr_gap *gap, const struct tr_gap *later)
+{
+	gap->packets += later->packets;
+	gap->bytes += later->bytes;
+	gap->begin_time = TR_MIN(gap->begin_time, later->begin_time);
+	gap->end_time = TR_MAX(gap->end_time, later->end_time);
+}
+
 void tr_records_add(struct tr_records *list, const struct tr_record *record)
 {
+	const char **strings[MAX_STRINGS];
+
 	list->items = tr_grow(list->items, list->count, sizeof(*list->items));
-	tr_record_copy(&list->items[list->count++], record);
-	list->weight += sizeof(*record) + record->payload.size;
+	struct tr_record *copy = &list->items[list->count++];
+	tr_record_copy(copy, record);
+	list->weight += sizeof(*copy) + copy->payload.size;
+	for (size_t i = strings_of(copy, strings); i > 0; i--)
+		list->weight += strlen(*strings[i - 1]);
 }
 
 void tr_records_free(struct tr_records *list)

@@ -179,6 +179,9 @@ void tr_record_release(struct tr_record *copy);
 /* Checks all that can be said of a record by itself: its names, sizes and limits. */
 bool tr_record_check(const struct tr_record *record, struct tr_error *err) TR_MUST_CHECK;
 
+/* Makes `gap` cover a later one too. */
+void tr_gap_widen(struct tr_gap *gap, const struct tr_gap *later);
+
 /* Copies of records, in order. All zeros is an empty list. */
 struct tr_records {
 	struct tr_record *items;

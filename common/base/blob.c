@@ -25,13 +25,18 @@ struct tr_blob *tr_blob_new(size_t size, struct tr_error *err)
 	return initialise(blob, size);
 }
 
+struct tr_blob *tr_blob_alloc(size_t size)
+{
+	return initialise(tr_realloc(NULL, 1, sizeof(struct tr_blob) + size), size);
+}
+
 struct tr_blob *tr_blob_copy(struct tr_bytes bytes)
 {
-	struct tr_blob *blob = tr_realloc(NULL, 1, sizeof(*blob) + bytes.size);
+	struct tr_blob *blob = tr_blob_alloc(bytes.size);
 
 	if (bytes.size > 0)
 		memcpy(blob->data, bytes.data, bytes.size);
-	return initialise(blob, bytes.size);
+	return blob;
 }
 
 struct tr_blob *tr_blob_get(struct tr_blob *blob)

@@ -15,7 +15,8 @@ struct tr_blob {
 /* Uninitialised bytes with one reference, or NULL and an error when memory is short. */
 struct tr_blob *tr_blob_new(size_t size, struct tr_error *err) TR_MUST_CHECK;
 
-/* A copy of bytes that are in memory already. Never NULL. */
+/* For a size that we chose, and for bytes that are in memory already. Never NULL. */
+struct tr_blob *tr_blob_alloc(size_t size) TR_MUST_CHECK;
 struct tr_blob *tr_blob_copy(struct tr_bytes bytes) TR_MUST_CHECK;
 
 /* Both accept NULL. */

@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static int open_following(int at, const char *path, int flags, mode_t mode, struct tr_error *err)
@@ -39,6 +41,21 @@ bool tr_fs_write(int fd, const char *path, uint64_t offset, struct tr_bytes byte
 		done += count > 0 ? (size_t)count : 0;
 	}
 	return true;
+}
+
+bool tr_fs_write_padded(int fd, const char *path, uint64_t offset, struct tr_bytes bytes,
+			uint64_t padding, struct tr_error *err)
+{
+	static uint8_t zeros[4 * TR_KIB];
+
+	if (padding <= sizeof(zeros)) { /* The usual case: a packet is padded to its next page. */
+		struct iovec parts[] = { { (void *)bytes.data, bytes.size },
+					 { zeros, (size_t)padding } };
+		if (pwritev(fd, parts, 2, (off_t)offset) == (ssize_t)(bytes.size + padding))
+			return true;
+	}
+	return tr_fs_write(fd, path, offset, bytes, err) &&
+	       tr_fs_resize(fd, path, offset + bytes.size + padding, err);
 }
 
 bool tr_fs_read(int fd, const char *path, uint64_t offset, void *to, size_t size,
@@ -95,6 +112,16 @@ bool tr_fs_exists(int at, const char *path)
 	struct stat status;
 
 	return fstatat(at, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool tr_fs_is_writable(int folder)
+{
+	return faccessat(folder, ".", W_OK, AT_EACCESS) == 0;
+}
+
+bool tr_fs_try_lock(int fd)
+{
+	return flock(fd, LOCK_EX | LOCK_NB) == 0;
 }
 
 bool tr_fs_make_folder(int at, const char *path, mode_t mode, struct tr_error *err)
@@ -210,7 +237,7 @@ bool tr_fs_load(int at, const char *path, size_t limit, struct tr_buffer *conten
 bool tr_fs_save(int at, const char *path, struct tr_bytes contents, mode_t mode,
 		struct tr_error *err)
 {
-	char *draft = tr_format("%s.new", path);
+	char *draft = tr_format("%s" TR_DRAFT_SUFFIX, path);
 	char *folder = tr_fs_parent(path);
 
 	unlinkat(at, draft, 0); /* A draft that a crash left would keep its old mode. */

@@ -11,6 +11,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#define TR_DRAFT_SUFFIX ".new" /* of what tr_fs_save() may leave after a crash */
+
 #define TR_PRIVATE_FILE 0600
 #define TR_PRIVATE_FOLDER 0700
 #define TR_TRACE_FILE 0660
@@ -24,6 +26,10 @@ void tr_fs_close(int fd);
 
 bool tr_fs_write(int fd, const char *path, uint64_t offset, struct tr_bytes bytes,
 		 struct tr_error *err) TR_MUST_CHECK;
+
+/* The same at the end of a file, followed by `padding` zeros. */
+bool tr_fs_write_padded(int fd, const char *path, uint64_t offset, struct tr_bytes bytes,
+			uint64_t padding, struct tr_error *err) TR_MUST_CHECK;
 
 /* A file that ends too soon is TR_FAULT_DAMAGED. */
 bool tr_fs_read(int fd, const char *path, uint64_t offset, void *to, size_t size,
@@ -42,6 +48,10 @@ bool tr_fs_sync_folder(int at, const char *path, struct tr_error *err) TR_MUST_C
 /* Does not follow a symbolic link. */
 bool tr_fs_stat(int at, const char *path, struct stat *status, struct tr_error *err) TR_MUST_CHECK;
 bool tr_fs_exists(int at, const char *path);
+
+/* These two leave the cause in errno. A lock lasts until its descriptor is closed. */
+bool tr_fs_is_writable(int folder);
+bool tr_fs_try_lock(int fd);
 
 /* Fails with EEXIST in `err->code` if the name is taken. */
 bool tr_fs_make_folder(int at, const char *path, mode_t mode, struct tr_error *err) TR_MUST_CHECK;

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <stdatomic.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -111,6 +112,23 @@ int tr_listen_tcp(struct tr_address *address, const char *option, struct tr_erro
 	}
 	freeaddrinfo(candidates);
 	return fd;
+}
+
+bool tr_port_parse(const char *text, uint16_t default_port, const char *option,
+		   struct tr_port *port, struct tr_error *err)
+{
+	*port = (struct tr_port){ option, strcasecmp(text, "off") != 0, .fd = -1 };
+	if (!port->enabled || tr_address_parse(text, default_port, &port->address, err))
+		return true;
+	tr_error_prefix(err, "%s", option);
+	return false;
+}
+
+bool tr_port_open(struct tr_port *port, struct tr_error *err)
+{
+	if (port->enabled)
+		port->fd = tr_listen_tcp(&port->address, port->option, err);
+	return !port->enabled || port->fd >= 0;
 }
 
 static bool bind_privately(int fd, const struct sockaddr_un *address)

@@ -10,6 +10,21 @@
  */
 int tr_listen_tcp(struct tr_address *address, const char *option, struct tr_error *err);
 
+/* A port that an option sets. */
+struct tr_port {
+	const char *option;
+	bool enabled;
+	struct tr_address address;
+	int fd; /* -1 until it is opened, and then for its acceptor to take over */
+};
+
+/* `text` is an address, or "off". */
+bool tr_port_parse(const char *text, uint16_t default_port, const char *option,
+		   struct tr_port *port, struct tr_error *err) TR_MUST_CHECK;
+
+/* Does nothing if the port is off. */
+bool tr_port_open(struct tr_port *port, struct tr_error *err) TR_MUST_CHECK;
+
 /* A Unix socket for this user alone. The caller holds the folder's lock: an old one is replaced. */
 int tr_listen_unix(const char *folder, const char *name, struct tr_error *err);
 

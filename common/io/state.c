@@ -6,8 +6,8 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -30,7 +30,7 @@ int tr_state_open(const char *folder, struct tr_error *err)
 {
 	if (tr_fs_make_folders(AT_FDCWD, folder, TR_PRIVATE_FOLDER, err)) {
 		int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		if (fd >= 0 && faccessat(fd, ".", W_OK, AT_EACCESS) == 0)
+		if (fd >= 0 && tr_fs_is_writable(fd))
 			return fd;
 		tr_error_set_errno(err, "cannot write in the state folder %s", folder);
 		tr_fs_close(fd);
@@ -50,7 +50,7 @@ int tr_state_lock(int folder_fd, const char *folder, const char *role, struct tr
 				folder);
 		return -1;
 	}
-	if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+	if (tr_fs_try_lock(fd))
 		return fd;
 	if (errno == EWOULDBLOCK)
 		tr_error_set(err, TR_FAULT_USAGE,
@@ -72,4 +72,13 @@ uint64_t tr_process_prepare(void)
 	getrlimit(RLIMIT_NOFILE, &files);
 	struct rlimit raised = { files.rlim_max, files.rlim_max };
 	return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : files.rlim_cur;
+}
+
+size_t tr_core_count(void)
+{
+	cpu_set_t cores;
+
+	if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
+		return (size_t)CPU_COUNT(&cores);
+	return (size_t)TR_MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }

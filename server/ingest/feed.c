@@ -1,0 +1,154 @@
+#include "server/ingest/feed.h"
+
+#include "proto/batch.h"
+#include "server/registry/catalog.h"
+
+#include <errno.h>
+
+static size_t drop_item(struct tr_item *item)
+{
+	size_t weight = item->weight;
+
+	cds_list_del(&item->link);
+	tr_blob_put(item->batch);
+	tr_records_free(&item->records);
+	free(item);
+	return weight;
+}
+
+size_t tr_items_drop(struct cds_list_head *items)
+{
+	struct tr_item *item = NULL;
+	struct tr_item *next = NULL;
+	size_t weight = 0;
+
+	cds_list_for_each_entry_safe(item, next, items, link)
+		weight += drop_item(item);
+	return weight;
+}
+
+static void drop_all(struct tr_feed *feed)
+{
+	feed->in_hand = NULL;
+	tr_joiner_reset(&feed->joiner);
+	feed->weight_done += tr_items_drop(&feed->items);
+}
+
+static bool unpack(struct tr_feed *feed, struct tr_item *item)
+{
+	struct tr_position next = tr_store_status(feed->store).next;
+
+	if (!tr_batch_decode(item->batch, &item->records, &feed->error))
+		return false;
+	tr_blob_put(item->batch);
+	item->batch = NULL;
+	/* This carries the position past the batch, even if all else in it has taken effect before. */
+	if (item->records.count == 0 || (item->number == next.batch && next.record >= item->records.count)) {
+		tr_records_free(&item->records);
+		tr_records_add(&item->records, &(struct tr_record){ .kind = TR_RECORD_IGNORED });
+	} else if (item->number == next.batch) {
+		item->next = (size_t)next.record;
+	}
+	return true;
+}
+
+static bool apply_batch(struct tr_feed *feed, struct tr_item *item)
+{
+	if (item->batch && !unpack(feed, item))
+		return false;
+	for (; item->next < item->records.count; item->next++) {
+		struct tr_position after = { item->number, item->next + 1 };
+		if (after.record == item->records.count)
+			after = (struct tr_position){ item->number + 1, 0 };
+		const struct tr_record *whole = feed->in_hand;
+		if (!whole && !tr_joiner_add(&feed->joiner, &item->records.items[item->next], &whole,
+					     &feed->error))
+			return false;
+		feed->in_hand = whole;
+		if (whole && !tr_store_apply(feed->store, whole, &after, &feed->error))
+			return false;
+		feed->in_hand = NULL;
+	}
+	if (!tr_joiner_is_midway(&feed->joiner))
+		tr_joiner_reset(&feed->joiner);
+	return true;
+}
+
+static bool apply_records(struct tr_feed *feed, struct tr_item *item)
+{
+	for (; item->next < item->records.count; item->next++)
+		if (!tr_store_apply(feed->store, &item->records.items[item->next], NULL, &feed->error))
+			return false;
+	feed->records_done += item->records.count;
+	return true;
+}
+
+static bool apply_items(struct tr_feed *feed)
+{
+	struct tr_item *item = NULL;
+	struct tr_item *next = NULL;
+
+	cds_list_for_each_entry_safe(item, next, &feed->items, link) {
+		if (!(item->number > 0 ? apply_batch(feed, item) : apply_records(feed, item)) ||
+		    !tr_store_publish(feed->store, &feed->error))
+			return false;
+		feed->weight_done += drop_item(item);
+	}
+	return tr_store_publish(feed->store, &feed->error) &&
+	       (!feed->wants_checkpoint || tr_store_checkpoint(feed->store, &feed->error));
+}
+
+/* What viewers were told may not be on the disk any more. */
+static void withdraw_store(struct tr_feed *feed)
+{
+	struct tr_catalog *catalog = tr_session_catalog(feed->session);
+
+	if (catalog) {
+		tr_catalog_lock(catalog);
+		catalog->withdrawn = true;
+		tr_catalog_unlock(catalog);
+		tr_catalog_notify(catalog);
+		tr_catalog_put(catalog);
+	}
+	tr_store_free(feed->store);
+	feed->store = NULL;
+}
+
+/* Something is missing or garbled. A sync that fails during recovery may work the next time. */
+static bool is_beyond_repair(const struct tr_error *err)
+{
+	return err->fault == TR_FAULT_DAMAGED && (err->code == 0 || err->code == ENOENT);
+}
+
+static enum tr_feed_outcome run(struct tr_feed *feed)
+{
+	if (!feed->store)
+		feed->store = tr_store_recover(feed->volume, feed->session, &feed->error);
+	if (!feed->store)
+		return is_beyond_repair(&feed->error) ? TR_FEED_LOST : TR_FEED_BLOCKED;
+	if (feed->wants_idle_files_closed)
+		tr_store_close_idle_files(feed->store);
+	if (apply_items(feed))
+		return TR_FEED_OK;
+	if (feed->error.fault == TR_FAULT_SYSTEM)
+		return TR_FEED_BLOCKED;
+	if (feed->error.fault == TR_FAULT_DAMAGED)
+		withdraw_store(feed);
+	return TR_FEED_REWOUND;
+}
+
+void tr_feed_run(struct tr_feed *feed)
+{
+	feed->outcome = run(feed);
+	if (feed->outcome == TR_FEED_REWOUND || feed->outcome == TR_FEED_LOST)
+		drop_all(feed);
+	if (feed->store)
+		feed->status = tr_store_status(feed->store);
+}
+
+void tr_feed_close(struct tr_feed *feed)
+{
+	drop_all(feed);
+	tr_store_free(feed->store);
+	feed->store = NULL;
+}

@@ -1,0 +1,374 @@
+#include "server/ingest/intake.h"
+
+#include "common/base/log.h"
+#include "server/ingest/feed.h"
+
+#define CHECKPOINT_MS 1000
+#define RETRY_MS 1000
+#define IDLE_FILES_MS 10000
+
+/* Each session may queue its share. When many are behind together, they get the smaller one. */
+#define QUEUE_SHARE (8 * TR_MIB)
+#define TIGHT_QUEUE_SHARE (256 * TR_KIB)
+#define ALL_QUEUES_TIGHT (64 * TR_MIB)
+
+struct tr_intake {
+	struct tr_server *server;
+	struct tr_loop *loop;
+	struct tr_session *session;
+	struct tr_intake_status status;
+	struct tr_store_status store; /* as of the last run */
+	tr_intake_callback *on_change;
+	void *sender;
+
+	struct cds_list_head waiting;
+	size_t weight; /* of the items here and in the feed */
+	bool wants_checkpoint;
+	bool wants_idle_files_closed;
+	bool wants_end;
+	bool cut_short;
+	bool faulted; /* the disk's failure has been logged, and its recovery has not */
+	bool gave_up; /* it failed while the relay was stopping */
+
+	struct tr_feed feed; /* the worker's while `running` */
+	bool running;
+	struct tr_job job;
+	struct tr_timer *checkpoint_timer;
+	struct tr_timer *retry_timer;
+	struct tr_timer *idle_timer;
+	struct tr_task stop;
+};
+
+static void advance(struct tr_intake *intake);
+
+static const char *name_of(const struct tr_intake *intake)
+{
+	const struct tr_session *session = intake->session;
+
+	return session->state == TR_SESSION_OPENING && intake->status.ready ? "a new session" :
+									      session->description.directory;
+}
+
+static void add_weight(struct tr_intake *intake, size_t weight)
+{
+	intake->weight += weight;
+	atomic_fetch_add(&intake->server->volume->queued_bytes, weight);
+}
+
+static void remove_weight(struct tr_intake *intake, size_t weight)
+{
+	intake->weight -= weight;
+	atomic_fetch_sub(&intake->server->volume->queued_bytes, weight);
+}
+
+static void update_session_state(struct tr_intake *intake)
+{
+	if (intake->status.ended && intake->store.opened)
+		intake->session->state = TR_SESSION_ENDED;
+	else if (intake->store.opened)
+		intake->session->state = intake->sender ? TR_SESSION_ACTIVE : TR_SESSION_DETACHED;
+}
+
+static void close_feed(void *context)
+{
+	tr_feed_close(&((struct tr_intake *)context)->feed);
+}
+
+static void free_intake(void *context)
+{
+	struct tr_intake *intake = context;
+
+	remove_weight(intake, intake->weight);
+	tr_session_put(intake->session);
+	free(intake);
+}
+
+static void finish(struct tr_intake *intake)
+{
+	struct tr_session *session = intake->session;
+
+	if (intake->gave_up && (intake->weight > 0 || intake->store.has_changes))
+		tr_log_warning("%s: stopping with data that is not stored%s", name_of(intake),
+			       *session->key.sender ? "; its agent will send that again" : "");
+	if (!intake->status.lost && !intake->store.opened)
+		tr_session_forget(intake->server->registry, session);
+	session->intake = NULL;
+	if (intake->status.ended)
+		tr_session_set_catalog(session, NULL);
+	tr_items_drop(&intake->waiting);
+	tr_loop_cancel(intake->loop, &intake->stop);
+	tr_timer_free(intake->checkpoint_timer);
+	tr_timer_free(intake->retry_timer);
+	tr_timer_free(intake->idle_timer);
+	intake->job = (struct tr_job){ .work = close_feed, .done = free_intake, .context = intake };
+	tr_workers_submit(intake->server->workers, intake->loop, &intake->job);
+}
+
+static void log_outcome(struct tr_intake *intake)
+{
+	const struct tr_feed *feed = &intake->feed;
+
+	if (feed->outcome == TR_FEED_BLOCKED && !intake->faulted)
+		tr_log_error("%s: %s; free some space or mend the disk: its sender waits meanwhile",
+			     name_of(intake), feed->error.text);
+	else if (feed->outcome == TR_FEED_OK && intake->faulted)
+		tr_log_info("%s: writing again", name_of(intake));
+	else if (feed->outcome == TR_FEED_LOST)
+		tr_log_error("%s: the session cannot go on here: %s", name_of(intake), feed->error.text);
+	else if (feed->outcome == TR_FEED_REWOUND && !intake->sender)
+		tr_log_warning("%s: %s", name_of(intake), feed->error.text);
+	intake->faulted = feed->outcome == TR_FEED_BLOCKED;
+}
+
+static void take_results(struct tr_intake *intake, bool dropped_queue)
+{
+	struct tr_feed *feed = &intake->feed;
+	struct tr_intake_status *status = &intake->status;
+
+	if (dropped_queue)
+		remove_weight(intake, tr_items_drop(&intake->waiting));
+	remove_weight(intake, feed->weight_done);
+	feed->weight_done = 0;
+	intake->store = feed->status;
+	if (dropped_queue || !status->ready)
+		status->next_batch = feed->status.next.batch;
+	status->ready = feed->store != NULL;
+	status->ended |= status->ready && feed->status.ended;
+	status->lost = feed->outcome == TR_FEED_LOST;
+	status->durable_batch = status->ready ? feed->status.durable.batch - 1 : 0;
+	status->records_stored = feed->records_done;
+	if (status->lost)
+		tr_session_forget(intake->server->registry, intake->session);
+	update_session_state(intake);
+}
+
+static void run_feed(void *context)
+{
+	tr_feed_run(&((struct tr_intake *)context)->feed);
+}
+
+static void on_run_done(void *context)
+{
+	struct tr_intake *intake = context;
+	const struct tr_feed *feed = &intake->feed;
+	bool failed = feed->outcome == TR_FEED_REWOUND || feed->outcome == TR_FEED_LOST;
+
+	log_outcome(intake);
+	take_results(intake, failed);
+	if (feed->outcome == TR_FEED_BLOCKED || !feed->store) {
+		intake->wants_checkpoint |= feed->wants_checkpoint;
+		intake->gave_up = tr_loop_is_stopping(intake->loop);
+		/* Without a pause, a broken disk would keep a worker busy. */
+		tr_timer_start(intake->retry_timer, RETRY_MS);
+	}
+	/* Still marked as running, so the sender may detach here without freeing the intake. */
+	if (intake->sender)
+		intake->on_change(intake->sender, failed ? &feed->error : NULL);
+	intake->running = false;
+	advance(intake);
+}
+
+static void start_run(struct tr_intake *intake)
+{
+	struct tr_feed *feed = &intake->feed;
+
+	cds_list_splice(&intake->waiting, feed->items.prev);
+	CDS_INIT_LIST_HEAD(&intake->waiting);
+	feed->wants_checkpoint = intake->wants_checkpoint;
+	feed->wants_idle_files_closed = intake->wants_idle_files_closed;
+	intake->wants_checkpoint = false;
+	intake->wants_idle_files_closed = false;
+	if (feed->wants_checkpoint)
+		tr_timer_stop(intake->checkpoint_timer);
+	intake->running = true;
+	intake->job = (struct tr_job){ .work = run_feed, .done = on_run_done, .context = intake };
+	tr_workers_submit(intake->server->workers, intake->loop, &intake->job);
+}
+
+static void queue_record(struct tr_intake *intake, const struct tr_record *record)
+{
+	struct tr_item *item = cds_list_empty(&intake->waiting) ?
+				       NULL :
+				       cds_list_entry(intake->waiting.prev, struct tr_item, link);
+
+	if (!item || item->number > 0) {
+		item = tr_new(struct tr_item);
+		cds_list_add_tail(&item->link, &intake->waiting);
+	}
+	tr_records_add(&item->records, record);
+	add_weight(intake, item->records.weight - item->weight);
+	item->weight = item->records.weight;
+	intake->status.records_put++;
+}
+
+static bool has_work(const struct tr_intake *intake)
+{
+	return intake->weight > 0 || !intake->status.ready || intake->faulted ||
+	       intake->wants_idle_files_closed || (intake->wants_checkpoint && intake->store.has_changes);
+}
+
+/* Only an idle store shows whether the session still needs ending. */
+static void end_if_wanted(struct tr_intake *intake)
+{
+	if (!intake->wants_end || intake->status.ended || has_work(intake))
+		return;
+	if (intake->store.opened) {
+		queue_record(intake, &(struct tr_record){ TR_RECORD_SESSION_CLOSED,
+							  .session_closed = { intake->cut_short } });
+	} else {
+		intake->status.ended = true;
+		intake->wants_idle_files_closed = true; /* A run, so that the sender hears of it. */
+	}
+}
+
+static void arm_timers(struct tr_intake *intake)
+{
+	if (intake->store.has_changes && !intake->wants_checkpoint &&
+	    !tr_timer_is_running(intake->checkpoint_timer))
+		tr_timer_start(intake->checkpoint_timer, CHECKPOINT_MS);
+	if (intake->store.has_open_files && !tr_timer_is_running(intake->idle_timer))
+		tr_timer_start(intake->idle_timer, IDLE_FILES_MS);
+}
+
+/* Decides what comes next. It may free the intake. */
+static void advance(struct tr_intake *intake)
+{
+	bool stopping = tr_loop_is_stopping(intake->loop);
+
+	if (intake->running)
+		return;
+	if (!intake->status.lost && !intake->gave_up) {
+		intake->wants_checkpoint |= stopping;
+		end_if_wanted(intake);
+		arm_timers(intake);
+		if (has_work(intake)) {
+			if (stopping || !tr_timer_is_running(intake->retry_timer))
+				start_run(intake);
+			return;
+		}
+		intake->wants_checkpoint = false;
+	}
+	if (!intake->sender &&
+	    (stopping || intake->status.lost || intake->status.ended || !intake->store.opened))
+		finish(intake);
+}
+
+static void on_advance_due(void *context)
+{
+	advance(context);
+}
+
+static void on_checkpoint_due(void *context)
+{
+	tr_intake_sync(context);
+}
+
+static void on_idle_files_due(void *context)
+{
+	struct tr_intake *intake = context;
+
+	intake->wants_idle_files_closed = true;
+	advance(intake);
+}
+
+static struct tr_intake *create(struct tr_server *server, struct tr_loop *loop,
+				struct tr_session *session)
+{
+	struct tr_intake *intake = tr_new(struct tr_intake);
+
+	intake->server = server;
+	intake->loop = loop;
+	intake->session = session;
+	intake->feed.volume = server->volume;
+	intake->feed.session = session;
+	CDS_INIT_LIST_HEAD(&intake->feed.items);
+	CDS_INIT_LIST_HEAD(&intake->waiting);
+	intake->checkpoint_timer = tr_timer_new(loop, on_checkpoint_due, intake);
+	intake->retry_timer = tr_timer_new(loop, on_advance_due, intake);
+	intake->idle_timer = tr_timer_new(loop, on_idle_files_due, intake);
+	intake->stop = (struct tr_task){ .run = on_advance_due, .context = intake };
+	tr_loop_on_stop(loop, &intake->stop);
+	session->intake = intake;
+	return intake;
+}
+
+struct tr_intake *tr_intake_new(struct tr_server *server, struct tr_loop *loop,
+				const struct tr_session_key *key)
+{
+	struct tr_intake *intake = create(server, loop, tr_session_add(server->registry, key));
+
+	intake->feed.store = tr_store_new(server->volume, intake->session);
+	intake->status = (struct tr_intake_status){ .ready = true, .next_batch = 1 };
+	return intake;
+}
+
+void tr_intake_recover(struct tr_server *server, struct tr_loop *loop, struct tr_session *session)
+{
+	struct tr_intake *intake = create(server, loop, session);
+
+	intake->wants_end = !*session->key.sender; /* A plain producer never comes back. */
+	intake->cut_short = true;
+	advance(intake);
+}
+
+void tr_intake_attach(struct tr_intake *intake, tr_intake_callback *on_change, void *sender)
+{
+	intake->on_change = on_change;
+	intake->sender = sender;
+	update_session_state(intake);
+}
+
+void *tr_intake_sender(const struct tr_intake *intake)
+{
+	return intake->sender;
+}
+
+void tr_intake_detach(struct tr_intake *intake)
+{
+	intake->sender = NULL;
+	update_session_state(intake);
+	advance(intake);
+}
+
+const struct tr_intake_status *tr_intake_status(const struct tr_intake *intake)
+{
+	return &intake->status;
+}
+
+bool tr_intake_is_full(const struct tr_intake *intake)
+{
+	return intake->weight >= QUEUE_SHARE ||
+	       (intake->weight >= TIGHT_QUEUE_SHARE &&
+		atomic_load(&intake->server->volume->queued_bytes) >= ALL_QUEUES_TIGHT);
+}
+
+void tr_intake_put_batch(struct tr_intake *intake, struct tr_blob *batch)
+{
+	struct tr_item *item = tr_new(struct tr_item);
+
+	item->batch = tr_blob_get(batch);
+	item->number = intake->status.next_batch++;
+	item->weight = sizeof(*item) + batch->size;
+	cds_list_add_tail(&item->link, &intake->waiting);
+	add_weight(intake, item->weight);
+	advance(intake);
+}
+
+void tr_intake_put_record(struct tr_intake *intake, const struct tr_record *record)
+{
+	queue_record(intake, record);
+	advance(intake);
+}
+
+void tr_intake_end(struct tr_intake *intake, bool cut_short)
+{
+	intake->wants_end = true;
+	intake->cut_short = cut_short;
+	advance(intake);
+}
+
+void tr_intake_sync(struct tr_intake *intake)
+{
+	intake->wants_checkpoint = true;
+	advance(intake);
+}

@@ -1,0 +1,209 @@
+#include "server/ingest/native.h"
+
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+#include "proto/batch.h"
+#include "proto/record_codec.h"
+#include "server/ingest/intake.h"
+
+#include <inttypes.h>
+
+#define MAX_SESSION_MESSAGE (256 * TR_KIB)
+
+/* An agent's connection for one session. */
+struct sender {
+	struct tr_client *client;
+	struct tr_channel *channel;
+	struct tr_intake *intake;
+	uint64_t oldest_batch;
+	bool welcomed;
+	uint64_t acknowledged;
+	bool acknowledged_end;
+};
+
+struct tr_loop *tr_native_loop_for(const struct tr_server *server, const struct tr_offer *offer)
+{
+	return server->loops[tr_hash(&offer->id, sizeof(offer->id)) % server->loop_count];
+}
+
+static void answer_and_close(struct tr_client *client, Tracerelay__SessionStatus__State state)
+{
+	Tracerelay__SessionStatus status = TRACERELAY__SESSION_STATUS__INIT;
+
+	if (state == TRACERELAY__SESSION_STATUS__STATE__LOST)
+		tr_log_warning("%s offers to resume a session whose beginning is not here; it will "
+			       "go on in a new one",
+			       tr_client_label(client));
+	status.state = state;
+	tr_client_welcome(client, &status);
+	tr_client_close(client, NULL);
+}
+
+/* Returns whether the connection goes on. */
+static bool welcome(struct sender *sender)
+{
+	const struct tr_intake_status *intake = tr_intake_status(sender->intake);
+	Tracerelay__SessionStatus status = TRACERELAY__SESSION_STATUS__INIT;
+
+	if (intake->ended) {
+		answer_and_close(sender->client, TRACERELAY__SESSION_STATUS__STATE__DONE);
+		return false;
+	}
+	if (intake->lost || intake->next_batch < sender->oldest_batch) {
+		tr_intake_end(sender->intake, true);
+		answer_and_close(sender->client, TRACERELAY__SESSION_STATUS__STATE__LOST);
+		return false;
+	}
+	status.next_batch = intake->next_batch;
+	status.durable_batch = sender->acknowledged = intake->durable_batch;
+	tr_channel_admit(sender->channel, MAX_SESSION_MESSAGE, TR_MAX_BATCH_SIZE);
+	tr_client_welcome(sender->client, &status);
+	sender->welcomed = true;
+	return true;
+}
+
+/* An Ack covers all before it, so a peer that does not read gets one when it does. */
+static void acknowledge(struct sender *sender)
+{
+	const struct tr_intake_status *status = tr_intake_status(sender->intake);
+	Tracerelay__Ack ack = TRACERELAY__ACK__INIT;
+	Tracerelay__Message message = TR_MESSAGE(ACK, ack, &ack);
+
+	if (tr_channel_unsent(sender->channel) > 0 ||
+	    (status->durable_batch <= sender->acknowledged && status->ended == sender->acknowledged_end))
+		return;
+	ack.durable_batch = sender->acknowledged = status->durable_batch;
+	ack.ended = sender->acknowledged_end = status->ended;
+	tr_channel_send(sender->channel, &message);
+}
+
+static bool take_batch(struct sender *sender, struct tr_blob *batch, struct tr_error *err)
+{
+	uint64_t expected = tr_intake_status(sender->intake)->next_batch;
+	struct tr_batch_header header;
+
+	if (!tr_batch_read_header(tr_blob_bytes(batch), &header, err))
+		return false;
+	if (header.number > expected)
+		return tr_fail(err, TR_FAULT_PROTOCOL,
+			       "batch %" PRIu64 " came where %" PRIu64 " was due; send them in order",
+			       header.number, expected);
+	if (header.number == expected)
+		tr_intake_put_batch(sender->intake, batch);
+	return true;
+}
+
+static void take_beacons(struct sender *sender, const Tracerelay__Beacons *beacons)
+{
+	const struct tr_intake_status *status = tr_intake_status(sender->intake);
+
+	for (size_t i = 0; i < beacons->n_beacons && !status->ended; i++) {
+		struct tr_record beacon = tr_beacon_decode(beacons->beacons[i]);
+		tr_intake_put_record(sender->intake, &beacon);
+	}
+}
+
+static bool take_frame(struct sender *sender, const struct tr_frame *frame, struct tr_error *err)
+{
+	switch (frame->message->body_case) {
+	case TRACERELAY__MESSAGE__BODY_BATCH:
+		return take_batch(sender, frame->payload, err);
+	case TRACERELAY__MESSAGE__BODY_BEACONS:
+		take_beacons(sender, frame->message->beacons);
+		return true;
+	case TRACERELAY__MESSAGE__BODY_SYNC:
+		tr_intake_sync(sender->intake);
+		return true;
+	case TRACERELAY__MESSAGE__BODY_ABANDON:
+		tr_intake_end(sender->intake, true);
+		return true;
+	default:
+		tr_error_from_message(err, frame->message);
+		return false;
+	}
+}
+
+static void pump(void *context)
+{
+	struct sender *sender = context;
+	const struct tr_intake_status *status = tr_intake_status(sender->intake);
+	struct tr_error err;
+
+	if (!sender->welcomed && (!(status->ready || status->lost) || !welcome(sender)))
+		return;
+	acknowledge(sender);
+	while (!tr_intake_is_full(sender->intake)) {
+		struct tr_frame frame = { 0 };
+		enum tr_io result = tr_channel_receive(sender->channel, &frame, &err);
+		bool taken = result == TR_IO_OK && take_frame(sender, &frame, &err);
+		tr_frame_free(&frame);
+		if (!taken) {
+			if (result != TR_IO_AGAIN)
+				tr_client_close(sender->client, result == TR_IO_END ? NULL : &err);
+			return;
+		}
+	}
+}
+
+static void on_intake_change(void *context, const struct tr_error *failure)
+{
+	struct sender *sender = context;
+
+	if (failure && sender->welcomed)
+		tr_client_close(sender->client, failure);
+	else
+		pump(sender);
+}
+
+static void on_closed(void *context)
+{
+	struct sender *sender = context;
+
+	if (sender->intake)
+		tr_intake_detach(sender->intake);
+	free(sender);
+}
+
+/* The older connection is probably dead, and must not add to the session if it is not. */
+static void fence_off(struct sender *older)
+{
+	struct tr_error why;
+
+	tr_error_set(&why, TR_FAULT_NETWORK, "a newer connection has taken over its session");
+	older->intake = NULL;
+	tr_client_close(older->client, &why);
+}
+
+void tr_native_serve(struct tr_client *client, const struct tr_offer *offer)
+{
+	struct tr_server *server = tr_client_server(client);
+	struct tr_session_key key = { .id = offer->id };
+
+	tr_text_print(key.sender, sizeof(key.sender), "%s", tr_client_identity(client));
+	struct tr_session *session = tr_session_find(server->registry, &key);
+	struct tr_intake *intake = session ? session->intake : NULL;
+	bool ended = session && session->state == TR_SESSION_ENDED;
+	bool known = session != NULL;
+	tr_session_put(session);
+
+	if (ended) {
+		answer_and_close(client, TRACERELAY__SESSION_STATUS__STATE__DONE);
+	} else if (tr_loop_is_stopping(tr_client_loop(client))) {
+		tr_client_close(client, NULL);
+	} else if (!known && offer->oldest_batch > 1) {
+		answer_and_close(client, TRACERELAY__SESSION_STATUS__STATE__LOST);
+	} else {
+		struct sender *sender = tr_new(struct sender);
+		*sender = (struct sender){
+			.client = client,
+			.channel = tr_client_channel(client),
+			.intake = intake ? intake : tr_intake_new(server, tr_client_loop(client), &key),
+			.oldest_batch = offer->oldest_batch,
+		};
+		if (tr_intake_sender(sender->intake))
+			fence_off(tr_intake_sender(sender->intake));
+		tr_intake_attach(sender->intake, on_intake_change, sender);
+		tr_client_serve(client, pump, on_closed, sender);
+	}
+}

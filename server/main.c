@@ -1,0 +1,128 @@
+/* tracerelayd: takes what it needs, so that any refusal comes at once, and then runs its loops. */
+#include "common/base/log.h"
+#include "common/io/fs.h"
+#include "common/io/listener.h"
+#include "common/io/lttng_port.h"
+#include "common/io/state.h"
+#include "server/admin/peers.h"
+#include "server/gate/gate.h"
+#include "server/ingest/plain.h"
+#include "server/ingest/restore.h"
+#include "server/live/live.h"
+#include "server/store/volume.h"
+#include "server/threads.h"
+
+#include <time.h>
+
+struct relay {
+	struct tr_server server;
+	int lock_fd;
+	struct tr_gate *gate;
+	struct tr_lttng_port *lttng;
+};
+
+static bool open_folders(struct relay *relay, uint64_t descriptors, struct tr_error *err)
+{
+	struct tr_server *server = &relay->server;
+	const struct tr_settings *settings = &server->settings;
+
+	server->state_fd = tr_state_open(settings->state, err);
+	if (server->state_fd < 0)
+		return false;
+	relay->lock_fd = tr_state_lock(server->state_fd, settings->state, "relay", err);
+	if (relay->lock_fd < 0)
+		return false;
+	/* The other half of the descriptors is for connections and viewers. */
+	server->volume = tr_volume_open(settings->output, server->registry, settings->group_by_session,
+					descriptors / 2, err);
+	if (!server->volume)
+		return false;
+	server->output_fd = server->volume->fd;
+	server->store_id = server->volume->id;
+	server->peers = tr_peers_open(server->state_fd, settings->state, err);
+	return server->peers != NULL;
+}
+
+static bool open_ports(struct tr_settings *settings, struct tr_error *err)
+{
+	return tr_port_open(&settings->link, err) && tr_port_open(&settings->control, err) &&
+	       tr_port_open(&settings->data, err) && tr_port_open(&settings->live, err);
+}
+
+static void log_port(const char *purpose, const struct tr_port *port)
+{
+	if (port->enabled)
+		tr_log_info("listening for %s on %s", purpose, tr_address_text(&port->address).text);
+}
+
+static bool start_serving(struct relay *relay, struct tr_error *err)
+{
+	struct tr_server *server = &relay->server;
+	const struct tr_settings *settings = &server->settings;
+
+	tr_log_info("%s: traces go to %s", PACKAGE_STRING, settings->output);
+	log_port("agents, with TLS,", &settings->link);
+	log_port("plain LTTng control", &settings->control);
+	log_port("plain LTTng data", &settings->data);
+	log_port("live viewers", &settings->live);
+	relay->gate = tr_gate_new(server, settings->link.fd, err);
+	if (!relay->gate)
+		return false;
+	if (settings->control.enabled) {
+		struct tr_lttng_port_options options = { .sinks = tr_plain_sinks(server),
+							 .allow_clear = !settings->disallow_clear,
+							 .group_by_session = settings->group_by_session };
+		relay->lttng = tr_lttng_port_new(server->loops, server->loop_count, settings->control.fd,
+						 settings->data.fd, &options);
+	}
+	if (settings->live.enabled)
+		tr_live_serve(server, settings->live.fd);
+	tr_restore_sessions(server);
+	return true;
+}
+
+static bool run(struct relay *relay, struct tr_error *err)
+{
+	if (!open_folders(relay, tr_process_prepare(), err) || !open_ports(&relay->server.settings, err))
+		return false;
+	tr_threads_prepare(&relay->server);
+	bool serving = start_serving(relay, err);
+	tr_threads_run(&relay->server, !serving);
+	return serving;
+}
+
+static void release(struct relay *relay)
+{
+	if (relay->lttng)
+		tr_lttng_port_free(relay->lttng);
+	if (relay->gate)
+		tr_gate_free(relay->gate);
+	if (relay->server.peers)
+		tr_peers_free(relay->server.peers);
+	tr_registry_free(relay->server.registry);
+	tr_volume_close(relay->server.volume);
+	tr_fs_close(relay->lock_fd);
+	tr_fs_close(relay->server.state_fd);
+}
+
+int main(int argc, char **argv)
+{
+	struct relay relay = { .server.state_fd = -1, .lock_fd = -1 };
+	struct tr_error err;
+	int status = EXIT_SUCCESS;
+
+	tr_log_set_program("tracerelayd");
+	if (!tr_settings_parse(&relay.server.settings, argc, argv, &status))
+		return status;
+	tr_log_as_daemon(relay.server.settings.verbose);
+	tzset();
+	tr_rcu_thread_begin();
+	relay.server.registry = tr_registry_new();
+	if (!run(&relay, &err)) {
+		tr_log_error("%s", err.text);
+		status = EXIT_FAILURE;
+	}
+	release(&relay);
+	tr_rcu_thread_end();
+	return status;
+}

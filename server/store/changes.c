@@ -1,0 +1,106 @@
+/* Keeps track of what changed since the last checkpoint, so that one costs no more than that. */
+#include "common/base/random.h"
+#include "server/store/internal.h"
+
+#include <errno.h>
+#include <string.h>
+
+void tr_changes_note_stream(struct tr_store *store, struct tr_stream *stream)
+{
+	if (stream->changed)
+		return;
+	stream->changed = true;
+	stream->changed_from = stream->segment ? stream->segment->serial : stream->last_serial + 1;
+	TR_APPEND(store->changes.streams, store->changes.stream_count, stream);
+}
+
+void tr_changes_note_chunk(struct tr_store *store, uint64_t id)
+{
+	TR_APPEND(store->changes.chunks, store->changes.chunk_count, id);
+}
+
+void tr_changes_note_entry(struct tr_store *store, const char *path)
+{
+	/* The chain ends at ".", which is its own parent. */
+	while (tr_store_is_durable(store)) {
+		char *folder = tr_fs_parent(path);
+		uint64_t hash = tr_hash_text(folder);
+		if (tr_map_get(&store->changes.folders, hash)) {
+			free(folder);
+			return;
+		}
+		tr_map_set(&store->changes.folders, hash, folder);
+		path = folder;
+	}
+}
+
+void tr_changes_drop_segment(struct tr_store *store, struct tr_segment *segment)
+{
+	struct tr_stream *stream = segment->stream;
+	Tracerelay__Journal__SegmentKey key = TRACERELAY__JOURNAL__SEGMENT_KEY__INIT;
+
+	key.stream = stream->id;
+	key.serial = segment->serial;
+	TR_APPEND(store->changes.removed, store->changes.removed_count, key);
+	tr_changes_note_stream(store, stream);
+	if (segment == stream->segment)
+		tr_files_close(store, stream);
+	tr_step_remove_segment(tr_step_add(store), segment);
+	tr_catalog_remove_segment(store->catalog, segment);
+}
+
+struct tr_segment *tr_changes_first_segment(const struct tr_stream *stream, bool everything)
+{
+	struct tr_segment *first = NULL;
+	struct tr_segment *segment = NULL;
+
+	cds_list_for_each_entry_reverse(segment, &stream->segments, link) {
+		if (!everything && segment->serial < stream->changed_from)
+			break;
+		first = segment;
+	}
+	return first;
+}
+
+struct tr_segment *tr_segment_after(const struct tr_segment *segment)
+{
+	if (segment->link.next == &segment->stream->segments)
+		return NULL;
+	return cds_list_entry(segment->link.next, struct tr_segment, link);
+}
+
+bool tr_changes_sync(struct tr_store *store, struct tr_error *err)
+{
+	const char *folder = NULL;
+
+	if (!tr_store_is_durable(store))
+		return true;
+	for (size_t i = 0; i < store->changes.stream_count; i++)
+		for (const struct tr_segment *segment =
+			     tr_changes_first_segment(store->changes.streams[i], false);
+		     segment; segment = tr_segment_after(segment))
+			if (!tr_files_sync(store, segment, err))
+				return false;
+	tr_map_for_each(folder, &store->changes.folders)
+		if (!tr_fs_sync_folder(store->volume->fd, folder, err) && err->code != ENOENT)
+			return false;
+	return true;
+}
+
+void tr_changes_clear(struct tr_store *store)
+{
+	struct tr_changes *changes = &store->changes;
+	char *folder = NULL;
+
+	for (size_t i = 0; i < changes->stream_count; i++) {
+		changes->streams[i]->changed = false;
+		changes->streams[i]->journaled = true;
+	}
+	tr_map_for_each(folder, &changes->folders)
+		free(folder);
+	tr_map_free(&changes->folders);
+	free(changes->streams);
+	free(changes->chunks);
+	free(changes->removed);
+	*changes = (struct tr_changes){ .first_new_gap = store->gaps.count };
+}

@@ -1,0 +1,189 @@
+/* A stream's data and index files. They stay open between writes while descriptors are to spare. */
+#include "server/store/internal.h"
+
+#include <errno.h>
+
+struct open_file {
+	int fd;
+	char *path;
+};
+
+struct tr_stream_files {
+	struct tr_stream *stream;
+	struct open_file data;
+	struct open_file index;
+	bool used;
+	struct cds_list_head link;
+};
+
+static int create_file(struct tr_store *store, const char *path, int flags, struct tr_error *err)
+{
+	int at = store->volume->fd;
+	int fd = tr_fs_open(at, path, O_WRONLY | O_CREAT | flags, TR_TRACE_FILE, err);
+
+	if (fd < 0 && err->code == ENOENT) {
+		char *folder = tr_fs_parent(path);
+		if (tr_journal_check(&store->journal, err) &&
+		    tr_fs_make_folders(at, folder, TR_TRACE_FOLDER, err))
+			fd = tr_fs_open(at, path, O_WRONLY | O_CREAT | flags, TR_TRACE_FILE, err);
+		free(folder);
+	}
+	if (fd >= 0)
+		tr_changes_note_entry(store, path);
+	return fd;
+}
+
+bool tr_files_create(struct tr_store *store, const struct tr_segment *segment, struct tr_error *err)
+{
+	char *path = tr_store_path(store, tr_segment_data_path(segment));
+	int fd = create_file(store, path, O_EXCL, err);
+
+	tr_fs_close(fd);
+	free(path);
+	return fd >= 0;
+}
+
+void tr_files_close(struct tr_store *store, struct tr_stream *stream)
+{
+	struct tr_stream_files *files = stream->files;
+
+	if (!files)
+		return;
+	tr_fs_close(files->data.fd);
+	tr_fs_close(files->index.fd);
+	free(files->data.path);
+	free(files->index.path);
+	cds_list_del(&files->link);
+	free(files);
+	stream->files = NULL;
+	atomic_fetch_add(&store->volume->spare_streams, 1);
+}
+
+void tr_store_close_idle_files(struct tr_store *store)
+{
+	struct tr_stream_files *files = NULL;
+	struct tr_stream_files *next = NULL;
+
+	cds_list_for_each_entry_safe(files, next, &store->open_files, link) {
+		if (files->used)
+			files->used = false;
+		else
+			tr_files_close(store, files->stream);
+	}
+}
+
+static bool open_files(struct tr_store *store, struct tr_stream *stream, bool with_index,
+		       struct tr_error *err)
+{
+	struct tr_stream_files *files = tr_new(struct tr_stream_files);
+	int at = store->volume->fd;
+
+	*files = (struct tr_stream_files){
+		.stream = stream,
+		.data = { -1, tr_store_path(store, tr_segment_data_path(stream->segment)) },
+		.index = { -1, tr_store_path(store, tr_segment_index_path(stream->segment)) },
+	};
+	stream->files = files;
+	cds_list_add(&files->link, &store->open_files);
+	atomic_fetch_sub(&store->volume->spare_streams, 1);
+
+	files->data.fd = tr_fs_open(at, files->data.path, O_WRONLY, 0, err);
+	if (files->data.fd < 0 || !with_index)
+		return files->data.fd >= 0;
+	files->index.fd = stream->segment->packets == 0 ?
+				  create_file(store, files->index.path, 0, err) :
+				  tr_fs_open(at, files->index.path, O_WRONLY, 0, err);
+	return files->index.fd >= 0;
+}
+
+static uint64_t index_size(const struct tr_segment *segment)
+{
+	return segment->packets > 0 ? tr_index_entry_offset(segment->stream, segment->packets) : 0;
+}
+
+static bool write_entry(const struct tr_stream *stream, const struct tr_index_entry *entry,
+			struct tr_error *err)
+{
+	const struct tr_segment *segment = stream->segment;
+	const struct open_file *index = &stream->files->index;
+	struct tr_buffer out = { 0 };
+
+	if (segment->packets == 0)
+		tr_index_header_put(&out, stream);
+	tr_index_entry_put(&out, stream, segment->bytes, entry);
+	bool written = tr_fs_write(index->fd, index->path, index_size(segment), tr_buffer_bytes(&out), err);
+	tr_buffer_free(&out);
+	return written;
+}
+
+/* Leaves the trace readable for as long as the disk stays full. */
+static void take_back(struct tr_store *store, struct tr_stream *stream, struct tr_error *err)
+{
+	const struct tr_stream_files *files = stream->files;
+	struct tr_segment *segment = stream->segment;
+	int at = store->volume->fd;
+	struct tr_error undo;
+	bool undone = tr_fs_resize(files->data.fd, files->data.path, segment->bytes, &undo);
+
+	if (undone && files->index.fd >= 0)
+		undone = segment->packets > 0 ?
+				 tr_fs_resize(files->index.fd, files->index.path, index_size(segment), &undo) :
+				 tr_fs_remove(at, files->index.path, &undo);
+	if (undone && tr_stream_is_metadata(stream) && segment->bytes == 0) {
+		undone = tr_fs_remove(at, files->data.path, &undo);
+		tr_catalog_remove_segment(store->catalog, segment);
+	}
+	if (!undone)
+		err->fault = TR_FAULT_DAMAGED;
+}
+
+bool tr_files_append(struct tr_store *store, struct tr_stream *stream, const struct tr_record *record,
+		     struct tr_error *err)
+{
+	bool is_packet = record->kind == TR_RECORD_PACKET;
+	bool with_index = is_packet && record->packet.has_index;
+
+	if (!stream->files && !open_files(store, stream, with_index, err)) {
+		tr_files_close(store, stream);
+		return false;
+	}
+	const struct open_file *data = &stream->files->data;
+	bool written = tr_fs_write_padded(data->fd, data->path, stream->segment->bytes, record->payload,
+					  is_packet ? record->packet.padding : 0, err) &&
+		       (!with_index || write_entry(stream, &record->packet.index, err));
+
+	stream->files->used = true;
+	if (!written)
+		take_back(store, stream, err);
+	if (!written || atomic_load(&store->volume->spare_streams) < 0)
+		tr_files_close(store, stream);
+	return written;
+}
+
+static bool sync_by_path(struct tr_store *store, char *path_within, struct tr_error *err)
+{
+	char *path = tr_store_path(store, path_within);
+	int fd = tr_fs_open(store->volume->fd, path, O_WRONLY, 0, err);
+	bool synced = fd >= 0 && tr_fs_sync(fd, path, err);
+
+	if (fd < 0 && err->code == ENOENT)
+		err->fault = TR_FAULT_DAMAGED;
+	tr_fs_close(fd);
+	free(path);
+	return synced;
+}
+
+bool tr_files_sync(struct tr_store *store, const struct tr_segment *segment, struct tr_error *err)
+{
+	const struct tr_stream_files *files =
+		segment == segment->stream->segment ? segment->stream->files : NULL;
+
+	if (segment->bytes == 0)
+		return true;
+	if (files)
+		return tr_fs_sync(files->data.fd, files->data.path, err) &&
+		       (files->index.fd < 0 || tr_fs_sync(files->index.fd, files->index.path, err));
+	return sync_by_path(store, tr_segment_data_path(segment), err) &&
+	       (segment->packets == 0 || !store->catalog->indexed ||
+		sync_by_path(store, tr_segment_index_path(segment), err));
+}

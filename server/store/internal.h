@@ -1,0 +1,131 @@
+/* What the store's own files share. Paths are within the session's directory unless noted. */
+#pragma once
+
+#include "common/base/map.h"
+#include "common/io/fs.h"
+#include "server/store/journal.h"
+#include "server/store/layout.h"
+#include "server/store/store.h"
+
+#define TR_ARCHIVES_FOLDER "archives"
+
+typedef Tracerelay__Journal__Step tr_step;
+
+/* What the next checkpoint has to sync and say. */
+struct tr_changes {
+	bool any;
+	bool urgent; /* the checkpoint must come before the next record */
+	struct tr_stream **streams;
+	size_t stream_count;
+	uint64_t *chunks;
+	size_t chunk_count;
+	Tracerelay__Journal__SegmentKey *removed;
+	size_t removed_count;
+	struct tr_map folders; /* paths below the output folder, by their hashes */
+	size_t first_new_gap;
+};
+
+struct tr_store {
+	struct tr_volume *volume;
+	struct tr_session *session;
+	struct tr_catalog *catalog; /* NULL until the session has opened */
+	struct tr_journal journal;
+	struct tr_position next;
+	struct tr_position durable;
+	bool ended;
+	bool cut_short;
+	bool has_archived;
+	size_t open_streams;
+	struct tr_records gaps;
+	tr_step **steps; /* that the files still lack to match the catalog */
+	size_t step_count;
+	struct tr_changes changes;
+	struct cds_list_head open_files;
+};
+
+static inline bool tr_store_is_durable(const struct tr_store *store)
+{
+	return store->session->key.sender[0] != '\0';
+}
+
+/* store.c */
+
+/* Shows the store's catalog, and so its session, to viewers. */
+void tr_store_show(struct tr_store *store);
+
+/* Below the output folder. Frees `path`; the caller frees the result. */
+char *tr_store_path(const struct tr_store *store, char *path) TR_MUST_CHECK;
+
+/* streams.c: each takes a record of its kind. */
+
+bool tr_store_open_stream(struct tr_store *store, const struct tr_record *record,
+			  struct tr_error *err) TR_MUST_CHECK;
+bool tr_store_mark_ready(struct tr_store *store, const struct tr_streams_ready *ready,
+			 struct tr_error *err) TR_MUST_CHECK;
+bool tr_store_apply_to_stream(struct tr_store *store, const struct tr_record *record,
+			      struct tr_error *err) TR_MUST_CHECK;
+void tr_store_note_beacon(struct tr_store *store, const struct tr_record *record);
+void tr_store_close_all_streams(struct tr_store *store);
+
+/* chunks.c */
+
+bool tr_store_open_chunk(struct tr_store *store, const struct tr_chunk_opened *opened,
+			 struct tr_error *err) TR_MUST_CHECK;
+bool tr_store_close_chunk(struct tr_store *store, const struct tr_chunk_closed *closed,
+			  struct tr_error *err) TR_MUST_CHECK;
+struct tr_chunk *tr_store_find_open_chunk(struct tr_store *store, uint64_t id, struct tr_error *err)
+	TR_MUST_CHECK;
+
+/* files.c */
+
+/* Creates the empty data file of a segment, which need not be in the catalog yet. */
+bool tr_files_create(struct tr_store *store, const struct tr_segment *segment, struct tr_error *err)
+	TR_MUST_CHECK;
+
+/* Appends a Packet or Metadata record to the stream's current segment, whole or not at all. */
+bool tr_files_append(struct tr_store *store, struct tr_stream *stream, const struct tr_record *record,
+		     struct tr_error *err) TR_MUST_CHECK;
+bool tr_files_sync(struct tr_store *store, const struct tr_segment *segment, struct tr_error *err)
+	TR_MUST_CHECK;
+void tr_files_close(struct tr_store *store, struct tr_stream *stream);
+
+/* changes.c */
+
+/* Call this before the stream's current segment changes. */
+void tr_changes_note_stream(struct tr_store *store, struct tr_stream *stream);
+void tr_changes_note_chunk(struct tr_store *store, uint64_t id);
+
+/* Notes the folders above a path that is below the output folder. */
+void tr_changes_note_entry(struct tr_store *store, const char *path);
+
+/* Takes a segment out of the catalog, and adds the step that removes its files. */
+void tr_changes_drop_segment(struct tr_store *store, struct tr_segment *segment);
+
+/* The oldest of the stream's segments that changed, or NULL; then each later one. */
+struct tr_segment *tr_changes_first_segment(const struct tr_stream *stream, bool everything);
+struct tr_segment *tr_segment_after(const struct tr_segment *segment);
+
+bool tr_changes_sync(struct tr_store *store, struct tr_error *err) TR_MUST_CHECK;
+void tr_changes_clear(struct tr_store *store);
+
+/* steps.c */
+
+/* Call this before the catalog is changed to match the step. */
+tr_step *tr_step_add(struct tr_store *store);
+void tr_step_remove_segment(tr_step *step, const struct tr_segment *segment);
+
+/* Takes over both paths. */
+void tr_step_move(tr_step *step, char *from, char *to);
+
+/* Does the first step, and drops it. */
+bool tr_step_do_first(struct tr_store *store, struct tr_error *err) TR_MUST_CHECK;
+void tr_steps_free(struct tr_store *store);
+
+/* checkpoint.c */
+
+/* Checkpoints if a step or a plain producer's structure is waiting for that. */
+bool tr_store_catch_up(struct tr_store *store, struct tr_error *err) TR_MUST_CHECK;
+
+/* load.c: fills a store that has no catalog from its journal. */
+
+bool tr_store_load(struct tr_store *store, const char *directory, struct tr_error *err) TR_MUST_CHECK;

@@ -1,0 +1,152 @@
+#include "server/store/journal.h"
+
+#include "common/io/fs.h"
+#include "proto/frame.h"
+#include "server/store/layout.h"
+
+#include <errno.h>
+#include <xxhash.h>
+
+#define JOURNAL_VERSION 1
+#define JOURNAL_MAGIC UINT64_C(0x54524a4f55524e) /* "TRJOURN" */
+#define MAGIC_SIZE 7
+#define MAX_JOURNAL_SIZE (2 * TR_GIB)
+#define REWRITE_SLACK (64 * TR_KIB)
+
+bool tr_journal_create(int at, const char *directory, struct tr_error *err)
+{
+	char *path = tr_path_join(directory, TR_JOURNAL_NAME);
+	int fd = tr_fs_open(at, path, O_WRONLY | O_CREAT | O_EXCL, TR_TRACE_FILE, err);
+
+	tr_fs_close(fd);
+	free(path);
+	return fd >= 0;
+}
+
+void tr_journal_init(struct tr_journal *journal, int at, const char *directory, bool durable)
+{
+	*journal = (struct tr_journal){ at, tr_path_join(directory, TR_JOURNAL_NAME),
+					.durable = durable };
+}
+
+void tr_journal_release(struct tr_journal *journal)
+{
+	free(journal->path);
+	journal->path = NULL;
+}
+
+bool tr_journal_wants_everything(const struct tr_journal *journal)
+{
+	return journal->size >= journal->rewrite_at;
+}
+
+bool tr_journal_check(const struct tr_journal *journal, struct tr_error *err)
+{
+	struct stat status;
+	struct tr_error missing;
+
+	if (tr_fs_stat(journal->at, journal->path, &status, &missing) || missing.code != ENOENT)
+		return true;
+	return tr_fail(err, TR_FAULT_DAMAGED, "its directory was moved or deleted while in use");
+}
+
+static void put_entry(struct tr_buffer *out, const tr_checkpoint *entry)
+{
+	size_t size = protobuf_c_message_get_packed_size(&entry->base);
+
+	tr_put_u32(out, (uint32_t)size);
+	uint8_t *checksum = tr_buffer_extend(out, 8 + size);
+	protobuf_c_message_pack(&entry->base, checksum + 8);
+	tr_store_big_endian(checksum, XXH3_64bits(checksum + 8, size), 8);
+}
+
+static bool append(struct tr_journal *journal, struct tr_bytes bytes, struct tr_error *err)
+{
+	int fd = tr_fs_open(journal->at, journal->path, O_WRONLY, 0, err);
+	bool written = fd >= 0 && tr_fs_write(fd, journal->path, journal->size, bytes, err) &&
+		       (!journal->durable || tr_fs_sync(fd, journal->path, err));
+
+	tr_fs_close(fd);
+	if (written)
+		journal->size += bytes.size;
+	else
+		journal->rewrite_at = 0; /* Nothing may follow what could be a torn entry. */
+	return written;
+}
+
+bool tr_journal_write(struct tr_journal *journal, const tr_checkpoint *entry, struct tr_error *err)
+{
+	struct tr_buffer out = { 0 };
+	bool replace = tr_journal_wants_everything(journal);
+
+	if (!tr_journal_check(journal, err))
+		return false;
+	if (replace) {
+		tr_put_u8(&out, JOURNAL_VERSION);
+		tr_store_big_endian(tr_buffer_extend(&out, MAGIC_SIZE), JOURNAL_MAGIC, MAGIC_SIZE);
+	}
+	put_entry(&out, entry);
+
+	struct tr_bytes bytes = tr_buffer_bytes(&out);
+	bool written = replace ? tr_fs_save(journal->at, journal->path, bytes, TR_TRACE_FILE, err) :
+				 append(journal, bytes, err);
+	if (written && replace) {
+		journal->size = bytes.size;
+		journal->rewrite_at = 2 * (uint64_t)bytes.size + REWRITE_SLACK;
+	}
+	tr_buffer_free(&out);
+	return written;
+}
+
+static bool take_entry(struct tr_cursor *in, struct tr_bytes *packed)
+{
+	uint32_t size = tr_take_u32(in);
+	uint64_t checksum = tr_take_u64(in);
+
+	*packed = tr_take(in, size);
+	return !in->overrun && XXH3_64bits(packed->data, packed->size) == checksum;
+}
+
+static bool read_entries(struct tr_cursor *in,
+			 bool (*apply)(void *context, tr_checkpoint *entry, struct tr_error *err),
+			 void *context, struct tr_error *err)
+{
+	struct tr_bytes packed;
+
+	if (in->left == 0)
+		return true;
+	uint8_t version = tr_take_u8(in);
+	if (tr_take_big_endian(in, MAGIC_SIZE) != JOURNAL_MAGIC)
+		return tr_fail(err, TR_FAULT_DAMAGED, "it is not a journal");
+	if (version != JOURNAL_VERSION)
+		return tr_fail(err, TR_FAULT_DAMAGED, "it has format %u; upgrade tracerelayd", version);
+	while (take_entry(in, &packed)) {
+		tr_checkpoint *entry =
+			tr_message_unpack(&tracerelay__journal__checkpoint__descriptor, packed, err);
+		bool applied = entry && apply(context, entry, err);
+		tr_message_free(entry);
+		if (!applied)
+			return false;
+	}
+	/* Going back to an entry before the damage would cut off data that was acknowledged. */
+	return !take_entry(in, &packed) || tr_fail(err, TR_FAULT_DAMAGED, "an entry fails its checksum");
+}
+
+bool tr_journal_read(int at, const char *directory,
+		     bool (*apply)(void *context, tr_checkpoint *entry, struct tr_error *err),
+		     void *context, struct tr_error *err)
+{
+	char *path = tr_path_join(directory, TR_JOURNAL_NAME);
+	struct tr_buffer contents = { 0 };
+	bool loaded = tr_fs_load(at, path, MAX_JOURNAL_SIZE, &contents, err);
+	struct tr_cursor in = tr_cursor_over(tr_buffer_bytes(&contents));
+	bool understood = loaded && read_entries(&in, apply, context, err);
+
+	if (loaded && !understood)
+		tr_error_prefix(err, "cannot use %s", path);
+	if (!understood && (loaded || err->code == ENOENT))
+		err->fault = TR_FAULT_DAMAGED;
+	tr_buffer_free(&contents);
+	free(path);
+	return understood;
+}

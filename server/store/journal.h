@@ -1,0 +1,44 @@
+/*
+ * A session's journal: a file of checkpoints, each checksummed, of which a torn last one is
+ * ignored. Appending costs one sync and only what changed; the file is rewritten when it has grown.
+ */
+#pragma once
+
+#include "server/registry/catalog.h"
+#include "server/store/journal.pb-c.h"
+
+#define TR_JOURNAL_NAME ".tracerelay-journal"
+
+typedef Tracerelay__Journal__Checkpoint tr_checkpoint;
+
+struct tr_journal {
+	int at;
+	char *path;
+	bool durable; /* sync each entry */
+	uint64_t size;
+	uint64_t rewrite_at; /* the size from which the next entry should replace the file */
+};
+
+bool tr_journal_create(int at, const char *directory, struct tr_error *err) TR_MUST_CHECK;
+
+/* The first entry after this replaces the file. */
+void tr_journal_init(struct tr_journal *journal, int at, const char *directory, bool durable);
+void tr_journal_release(struct tr_journal *journal);
+
+/* Whether the next entry must hold everything. */
+bool tr_journal_wants_everything(const struct tr_journal *journal);
+
+/* Fails with TR_FAULT_DAMAGED if the journal has been deleted. */
+bool tr_journal_check(const struct tr_journal *journal, struct tr_error *err) TR_MUST_CHECK;
+
+bool tr_journal_write(struct tr_journal *journal, const tr_checkpoint *entry, struct tr_error *err)
+	TR_MUST_CHECK;
+
+/* Calls back with each entry, until that fails. */
+bool tr_journal_read(int at, const char *directory,
+		     bool (*apply)(void *context, tr_checkpoint *entry, struct tr_error *err),
+		     void *context, struct tr_error *err) TR_MUST_CHECK;
+
+/* A reference to the catalog of a session that has ended, read from the disk, or NULL. */
+struct tr_catalog *tr_journal_read_catalog(struct tr_registry *registry, int output_fd,
+					   const char *directory, struct tr_error *err) TR_MUST_CHECK;

@@ -1,0 +1,271 @@
+/* Reading checkpoints. A journal is checked like a peer's input: anyone may have put it there. */
+#include "common/base/text.h"
+#include "proto/record_codec.h"
+#include "server/store/internal.h"
+
+#include <string.h>
+
+struct loading {
+	struct tr_store *store;
+	const char *directory;
+};
+
+static bool inconsistent(struct tr_error *err)
+{
+	return tr_fail(err, TR_FAULT_DAMAGED, "an entry contradicts those before it");
+}
+
+static bool decode_kind(const Tracerelay__Record *message, enum tr_record_kind kind,
+			struct tr_record *record, struct tr_error *err)
+{
+	if (!message)
+		return inconsistent(err);
+	return tr_record_decode(message, (struct tr_bytes){ 0 }, record, err) &&
+	       (record->kind == kind || inconsistent(err));
+}
+
+/* Our paths are peers' paths with folders and suffixes added, so only their parts are checked. */
+static bool stays_inside(const char *path, struct tr_error *err)
+{
+	return (path[0] != '/' && path[0] != '.' && !strstr(path, "/.")) || inconsistent(err);
+}
+
+static bool load_chunk(struct tr_catalog *catalog, const Tracerelay__Journal__Chunk *state,
+		       struct tr_error *err)
+{
+	struct tr_chunk *chunk = tr_catalog_find_chunk(catalog, state->id);
+
+	if (!stays_inside(state->directory, err))
+		return false;
+	if (state->deleted) {
+		if (chunk && chunk->streams > 0)
+			return inconsistent(err);
+		if (chunk)
+			tr_catalog_remove_chunk(catalog, chunk);
+		return true;
+	}
+	if (chunk)
+		tr_catalog_move_chunk(catalog, chunk, state->directory);
+	else
+		chunk = tr_catalog_add_chunk(catalog, state->id, state->opened_at, state->directory);
+	chunk->closed = state->closed;
+	return true;
+}
+
+static struct tr_stream *load_new_stream(struct tr_store *store,
+					 const Tracerelay__Journal__Stream *state, struct tr_error *err)
+{
+	struct tr_record record;
+
+	if (!decode_kind(state->opened, TR_RECORD_STREAM_OPENED, &record, err) ||
+	    !stays_inside(state->directory, err))
+		return NULL;
+	const struct tr_stream_opened *opened = &record.stream_opened;
+	if (!tr_text_starts_with(state->directory, opened->buffer_set)) {
+		inconsistent(err);
+		return NULL;
+	}
+	struct tr_buffer_set *set = tr_catalog_find_set(store->catalog, opened->buffer_set);
+	if (!set || strcmp(set->directory, state->directory) != 0)
+		set = tr_catalog_add_set(store->catalog, opened->buffer_set, state->directory,
+					 &opened->label);
+	struct tr_stream *stream = tr_catalog_add_stream(store->catalog, set, state->id, opened);
+	stream->journaled = true;
+	store->open_streams++;
+	return stream;
+}
+
+static struct tr_segment *find_segment(struct tr_stream *stream, uint64_t serial)
+{
+	struct tr_segment *segment = NULL;
+
+	cds_list_for_each_entry_reverse(segment, &stream->segments, link)
+		if (segment->serial <= serial)
+			return segment->serial == serial ? segment : NULL;
+	return NULL;
+}
+
+static bool load_segment(struct tr_catalog *catalog, struct tr_stream *stream,
+			 const Tracerelay__Journal__Segment *state, struct tr_error *err)
+{
+	struct tr_segment *segment = find_segment(stream, state->serial);
+	struct tr_chunk *chunk = tr_catalog_find_chunk(catalog, state->chunk);
+
+	if (!chunk || (!segment && state->serial <= stream->last_serial))
+		return inconsistent(err);
+	if (!segment) {
+		segment = tr_catalog_add_segment(catalog, stream, state->file_number);
+		segment->serial = stream->last_serial = state->serial;
+	}
+	segment->chunk = chunk;
+	segment->first_packet = state->first_packet;
+	segment->packets = state->packets;
+	segment->bytes = state->bytes;
+	return true;
+}
+
+static bool load_stream(struct tr_store *store, const Tracerelay__Journal__Stream *state,
+			struct tr_error *err)
+{
+	struct tr_catalog *catalog = store->catalog;
+	struct tr_stream *stream = tr_catalog_find_stream(catalog, state->id);
+	struct tr_chunk *chunk = state->has_chunk ? tr_catalog_find_chunk(catalog, state->chunk) : NULL;
+
+	if (!stream)
+		stream = load_new_stream(store, state, err);
+	if (!stream)
+		return false;
+	if ((state->has_chunk && !chunk) || (stream->progress.closed && !state->closed))
+		return inconsistent(err);
+	for (size_t i = 0; i < state->n_segments; i++)
+		if (!load_segment(catalog, stream, state->segments[i], err))
+			return false;
+
+	store->open_streams -= state->closed && !stream->progress.closed;
+	stream->progress = (struct tr_progress){ .packets = state->packets,
+						 .end_time = state->end_time,
+						 .has_class = state->has_class,
+						 .class_id = state->class_id,
+						 .metadata_writes = tr_stream_is_metadata(stream) ? state->last_serial : 0,
+						 .closed = state->closed };
+	stream->last_serial = TR_MAX(stream->last_serial, state->last_serial);
+	tr_stream_enter_chunk(stream, chunk);
+	if (state->appending && chunk)
+		stream->segment = find_segment(stream, state->last_serial);
+	if (state->ready && !stream->ready)
+		tr_catalog_mark_ready(catalog, stream->set);
+	return true;
+}
+
+static void load_removal(struct tr_catalog *catalog, const Tracerelay__Journal__SegmentKey *key)
+{
+	struct tr_stream *stream = tr_catalog_find_stream(catalog, key->stream);
+	struct tr_segment *segment = stream ? find_segment(stream, key->serial) : NULL;
+
+	if (segment)
+		tr_catalog_remove_segment(catalog, segment);
+}
+
+static bool check_step(const tr_step *step, struct tr_error *err)
+{
+	bool safe = (step->n_move_from == step->n_move_to || inconsistent(err)) &&
+		    stays_inside(step->make_folder, err);
+
+	for (size_t i = 0; safe && i < step->n_remove; i++)
+		safe = stays_inside(step->remove[i], err);
+	for (size_t i = 0; safe && i < step->n_move_from; i++)
+		safe = stays_inside(step->move_from[i], err) && stays_inside(step->move_to[i], err);
+	return safe;
+}
+
+static bool take_steps(struct tr_store *store, tr_checkpoint *entry, struct tr_error *err)
+{
+	tr_steps_free(store);
+	for (size_t i = 0; i < entry->n_steps; i++)
+		if (!check_step(entry->steps[i], err))
+			return false;
+	for (size_t i = 0; i < entry->n_steps; i++)
+		TR_APPEND(store->steps, store->step_count, entry->steps[i]);
+	entry->n_steps = 0;
+	store->catalog->layout_version = store->step_count > 0;
+	return true;
+}
+
+static bool load_lists(struct tr_store *store, const tr_checkpoint *entry, struct tr_error *err)
+{
+	for (size_t i = 0; i < entry->n_chunks; i++)
+		if (!load_chunk(store->catalog, entry->chunks[i], err))
+			return false;
+	for (size_t i = 0; i < entry->n_streams; i++)
+		if (!load_stream(store, entry->streams[i], err))
+			return false;
+	for (size_t i = 0; i < entry->n_removed_segments; i++)
+		load_removal(store->catalog, entry->removed_segments[i]);
+	for (size_t i = 0; i < entry->n_gaps; i++) {
+		struct tr_record gap;
+		if (!decode_kind(entry->gaps[i], TR_RECORD_GAP, &gap, err))
+			return false;
+		tr_records_add(&store->gaps, &gap);
+	}
+	return true;
+}
+
+static bool decode_origin(const tr_checkpoint *entry, struct tr_record *opened, struct tr_error *err)
+{
+	const Tracerelay__Journal__Origin *origin = entry->origin;
+
+	if (!origin || origin->id.len != sizeof(struct tr_uuid) ||
+	    strlen(origin->sender) > TR_MAX_IDENTITY)
+		return inconsistent(err);
+	return decode_kind(origin->opened, TR_RECORD_SESSION_OPENED, opened, err);
+}
+
+static bool load_entry(void *context, tr_checkpoint *entry, struct tr_error *err)
+{
+	const struct loading *loading = context;
+	struct tr_store *store = loading->store;
+	struct tr_record opened;
+
+	if (!store->catalog) {
+		if (!decode_origin(entry, &opened, err))
+			return false;
+		store->catalog = tr_catalog_new(store->volume->registry, loading->directory,
+						!*opened.session_opened.snapshot_name);
+	}
+	store->next = (struct tr_position){ entry->next_batch, entry->next_record };
+	store->ended = store->catalog->ended = entry->ended;
+	store->cut_short = entry->cut_short;
+	store->has_archived = entry->has_archived;
+	return load_lists(store, entry, err) && take_steps(store, entry, err);
+}
+
+bool tr_store_load(struct tr_store *store, const char *directory, struct tr_error *err)
+{
+	struct loading loading = { store, directory };
+
+	return tr_journal_read(store->volume->fd, directory, load_entry, &loading, err) &&
+	       (store->catalog || tr_fail(err, TR_FAULT_DAMAGED, "%s has an empty journal", directory));
+}
+
+struct tr_catalog *tr_journal_read_catalog(struct tr_registry *registry, int output_fd,
+					   const char *directory, struct tr_error *err)
+{
+	struct tr_volume volume = { .fd = output_fd, .registry = registry };
+	struct tr_store *store = tr_store_new(&volume, NULL);
+	struct tr_catalog *catalog =
+		tr_store_load(store, directory, err) ? tr_catalog_get(store->catalog) : NULL;
+
+	tr_store_free(store);
+	return catalog;
+}
+
+static bool summarise_entry(void *context, tr_checkpoint *entry, struct tr_error *err)
+{
+	struct tr_store_summary *summary = context;
+	struct tr_record opened;
+
+	summary->ended = entry->ended;
+	if (summary->description.host)
+		return true;
+	if (!decode_origin(entry, &opened, err))
+		return false;
+	tr_text_print(summary->key.sender, sizeof(summary->key.sender), "%s", entry->origin->sender);
+	memcpy(&summary->key.id, entry->origin->id.data, sizeof(summary->key.id));
+	tr_record_copy(&summary->description.opened, &opened);
+	summary->description.host = tr_host_name(summary->key.sender, &opened.session_opened);
+	summary->description.received_at = entry->origin->received_at;
+	return true;
+}
+
+bool tr_store_summarise(struct tr_volume *volume, const char *directory,
+			struct tr_store_summary *summary, struct tr_error *err)
+{
+	*summary = (struct tr_store_summary){ 0 };
+	if (!tr_journal_read(volume->fd, directory, summarise_entry, summary, err)) {
+		tr_description_free(&summary->description);
+		return false;
+	}
+	if (summary->description.host)
+		summary->description.directory = tr_strdup(directory);
+	return true;
+}

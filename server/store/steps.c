@@ -1,0 +1,139 @@
+/* Moves and removals. A step may be cut off anywhere, so each can be done again from its start. */
+#include "proto/frame.h"
+#include "server/store/internal.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Viewers do not trust a path while the version is odd. */
+static void bump_layout_version(struct tr_catalog *catalog)
+{
+	tr_catalog_lock(catalog);
+	catalog->layout_version++;
+	tr_catalog_unlock(catalog);
+}
+
+tr_step *tr_step_add(struct tr_store *store)
+{
+	tr_step *step = tr_new(tr_step);
+
+	tracerelay__journal__step__init(step);
+	if (store->step_count == 0)
+		bump_layout_version(store->catalog);
+	TR_APPEND(store->steps, store->step_count, step);
+	store->changes.any = true;
+	store->changes.urgent = true;
+	return step;
+}
+
+void tr_step_remove_segment(tr_step *step, const struct tr_segment *segment)
+{
+	TR_APPEND(step->remove, step->n_remove, tr_segment_index_path(segment));
+	TR_APPEND(step->remove, step->n_remove, tr_segment_data_path(segment));
+}
+
+void tr_step_move(tr_step *step, char *from, char *to)
+{
+	TR_APPEND(step->move_from, step->n_move_from, from);
+	TR_APPEND(step->move_to, step->n_move_to, to);
+}
+
+/* The journal keeps the session's own directory from ever being empty. */
+static void note_gone(struct tr_store *store, const tr_step *step, char *path)
+{
+	tr_changes_note_entry(store, path);
+	for (char *slash; step->prune && (slash = strrchr(path, '/'));) {
+		*slash = '\0';
+		if (!tr_fs_remove_folder(store->volume->fd, path) && tr_fs_exists(store->volume->fd, path))
+			return;
+	}
+}
+
+static bool make_folder(struct tr_store *store, const char *folder, struct tr_error *err)
+{
+	char *path = tr_path_join(store->catalog->directory, folder);
+	bool made = tr_fs_make_folders(store->volume->fd, path, TR_TRACE_FOLDER, err);
+
+	tr_changes_note_entry(store, path);
+	free(path);
+	return made;
+}
+
+static bool remove_file(struct tr_store *store, const tr_step *step, size_t i, struct tr_error *err)
+{
+	char *path = tr_path_join(store->catalog->directory, step->remove[i]);
+	bool removed = tr_fs_remove(store->volume->fd, path, err);
+
+	if (removed)
+		note_gone(store, step, path);
+	free(path);
+	return removed;
+}
+
+/* Someone's own files can keep the target alive through a clear, so folders are merged. */
+static bool merge(struct tr_store *store, const char *from, const char *to, struct tr_error *err)
+{
+	int at = store->volume->fd;
+	struct tr_fs_listing listing;
+
+	tr_changes_note_entry(store, from);
+	tr_changes_note_entry(store, to);
+	if (!tr_fs_exists(at, from) || tr_fs_rename(at, from, to, err))
+		return true;
+	if ((err->code != ENOTEMPTY && err->code != EEXIST) || !tr_fs_list(at, from, &listing, err))
+		return false;
+
+	bool merged = true;
+	for (size_t i = 0; merged && i < listing.count; i++) {
+		char *inner_from = tr_path_join(from, listing.entries[i].name);
+		char *inner_to = tr_path_join(to, listing.entries[i].name);
+		merged = merge(store, inner_from, inner_to, err);
+		free(inner_from);
+		free(inner_to);
+	}
+	tr_fs_listing_free(&listing);
+	tr_fs_remove_folder(at, from);
+	return merged;
+}
+
+static bool move_folder(struct tr_store *store, const tr_step *step, size_t i, struct tr_error *err)
+{
+	char *from = tr_path_join(store->catalog->directory, step->move_from[i]);
+	char *to = tr_path_join(store->catalog->directory, step->move_to[i]);
+	bool moved = merge(store, from, to, err);
+
+	if (moved)
+		note_gone(store, step, from);
+	free(from);
+	free(to);
+	return moved;
+}
+
+bool tr_step_do_first(struct tr_store *store, struct tr_error *err)
+{
+	tr_step *step = store->steps[0];
+
+	if (*step->make_folder && !make_folder(store, step->make_folder, err))
+		return false;
+	for (size_t i = 0; i < step->n_remove; i++)
+		if (!remove_file(store, step, i, err))
+			return false;
+	for (size_t i = 0; i < step->n_move_from; i++)
+		if (!move_folder(store, step, i, err))
+			return false;
+
+	tr_message_free(step);
+	memmove(store->steps, store->steps + 1, --store->step_count * sizeof(tr_step *));
+	if (store->step_count == 0)
+		bump_layout_version(store->catalog);
+	return true;
+}
+
+void tr_steps_free(struct tr_store *store)
+{
+	for (size_t i = 0; i < store->step_count; i++)
+		tr_message_free(store->steps[i]);
+	free(store->steps);
+	store->steps = NULL;
+	store->step_count = 0;
+}

@@ -1,0 +1,223 @@
+#include "common/base/log.h"
+#include "common/base/units.h"
+#include "server/store/internal.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <time.h>
+
+#define MAX_LISTED_GAPS 4096
+
+struct tr_store *tr_store_new(struct tr_volume *volume, struct tr_session *session)
+{
+	struct tr_store *store = tr_new(struct tr_store);
+
+	store->volume = volume;
+	store->session = session;
+	store->next = store->durable = (struct tr_position){ .batch = 1 };
+	CDS_INIT_LIST_HEAD(&store->open_files);
+	return store;
+}
+
+void tr_store_free(struct tr_store *store)
+{
+	if (!store)
+		return;
+	while (!cds_list_empty(&store->open_files))
+		tr_store_close_idle_files(store);
+	tr_changes_clear(store);
+	tr_steps_free(store);
+	tr_records_free(&store->gaps);
+	tr_journal_release(&store->journal);
+	tr_catalog_put(store->catalog);
+	free(store);
+}
+
+char *tr_store_path(const struct tr_store *store, char *path)
+{
+	char *whole = tr_path_join(store->catalog->directory, path);
+
+	free(path);
+	return whole;
+}
+
+void tr_store_show(struct tr_store *store)
+{
+	enum tr_session_state opening = TR_SESSION_OPENING;
+
+	tr_session_set_catalog(store->session, store->catalog);
+	atomic_compare_exchange_strong(&store->session->state, &opening, TR_SESSION_DETACHED);
+}
+
+static uint64_t unix_nanoseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static bool open_session(struct tr_store *store, const struct tr_record *record, struct tr_error *err)
+{
+	const struct tr_session_opened *opened = &record->session_opened;
+	struct tr_description *description = &store->session->description;
+
+	if (store->catalog)
+		return tr_fail(err, TR_FAULT_PROTOCOL, "the session was opened twice");
+	char *host = tr_host_name(store->session->key.sender, opened);
+	char *directory = tr_volume_claim(store->volume, host, opened, err);
+	if (!directory) {
+		free(host);
+		return false;
+	}
+	*description = (struct tr_description){ .host = host,
+						.directory = directory,
+						.received_at = unix_nanoseconds() };
+	tr_record_copy(&description->opened, record);
+	store->catalog = tr_catalog_new(store->volume->registry, directory, !*opened->snapshot_name);
+	tr_journal_init(&store->journal, store->volume->fd, directory, tr_store_is_durable(store));
+	tr_changes_note_entry(store, directory);
+	store->changes.urgent = true; /* Until the journal names the session, a crash orphans it. */
+	tr_store_show(store);
+	tr_log_info("%s: session opened", directory);
+	return true;
+}
+
+static void close_session(struct tr_store *store, const struct tr_session_closed *closed)
+{
+	tr_store_close_all_streams(store);
+	tr_catalog_lock(store->catalog);
+	store->catalog->ended = true;
+	tr_catalog_unlock(store->catalog);
+	store->ended = true;
+	store->cut_short = closed->cut_short;
+	store->changes.urgent = true;
+	if (closed->cut_short)
+		tr_log_warning("%s: session cut short: its source went away without ending it",
+			       store->catalog->directory);
+	else
+		tr_log_info("%s: session ended", store->catalog->directory);
+}
+
+static const char *remedy_for(enum tr_gap_reason reason)
+{
+	switch (reason) {
+	case TR_GAP_SPOOL_FULL:
+		return "the agent's spool was full; raise its --spool-size";
+	case TR_GAP_SPOOL_FAILED:
+		return "the agent could not use its spool; check its disk";
+	case TR_GAP_RELAY_LOST_SESSION:
+		return "they went to an earlier session, which the relay no longer has";
+	default:
+		return "the sender gave no reason";
+	}
+}
+
+/* Past the limit a gap widens the last one, so that none goes uncounted. */
+static void note_gap(struct tr_store *store, const struct tr_record *record)
+{
+	const struct tr_stream *stream = tr_catalog_find_stream(store->catalog, record->stream);
+
+	tr_log_warning("%s: gap of %" PRIu64 " packets (%s) in %s/%s: %s", store->catalog->directory,
+		       record->gap.packets, tr_size_text(record->gap.bytes).text,
+		       stream ? stream->set->directory : "*", stream ? stream->name : "*",
+		       remedy_for(record->gap.reason));
+	if (store->gaps.count < MAX_LISTED_GAPS) {
+		tr_records_add(&store->gaps, record);
+		return;
+	}
+	struct tr_record *last = &store->gaps.items[store->gaps.count - 1];
+	last->stream = last->stream == record->stream ? record->stream : 0;
+	tr_gap_widen(&last->gap, &record->gap);
+	store->journal.rewrite_at = 0;
+}
+
+static bool dispatch(struct tr_store *store, const struct tr_record *record, struct tr_error *err)
+{
+	if (record->kind == TR_RECORD_SESSION_OPENED)
+		return open_session(store, record, err);
+	if (record->kind == TR_RECORD_IGNORED || (record->kind == TR_RECORD_BEACON && !store->catalog))
+		return true;
+	if (!store->catalog || store->ended)
+		return tr_fail(err, TR_FAULT_PROTOCOL, "a record came %s",
+			       store->ended ? "after its session had ended" :
+					      "before its session was opened");
+	switch (record->kind) {
+	case TR_RECORD_SESSION_CLOSED:
+		close_session(store, &record->session_closed);
+		return true;
+	case TR_RECORD_CHUNK_OPENED:
+		return tr_store_open_chunk(store, &record->chunk_opened, err);
+	case TR_RECORD_CHUNK_CLOSED:
+		return tr_store_close_chunk(store, &record->chunk_closed, err);
+	case TR_RECORD_STREAM_OPENED:
+		return tr_store_open_stream(store, record, err);
+	case TR_RECORD_STREAMS_READY:
+		return tr_store_mark_ready(store, &record->streams_ready, err);
+	case TR_RECORD_GAP:
+		note_gap(store, record);
+		return true;
+	case TR_RECORD_BEACON:
+		tr_store_note_beacon(store, record);
+		return true;
+	default:
+		return tr_store_apply_to_stream(store, record, err);
+	}
+}
+
+/* Tells a disk that may recover from what no wait will mend. */
+static bool classify_failure(const struct tr_store *store, struct tr_error *err)
+{
+	if (err->fault != TR_FAULT_SYSTEM || (store->catalog && !tr_journal_check(&store->journal, err)))
+		return false;
+	if (err->code == ENOENT)
+		err->fault = TR_FAULT_DAMAGED;
+	if (err->code == EEXIST || err->code == ENOTDIR || err->code == EISDIR || err->code == ELOOP ||
+	    err->code == ENAMETOOLONG) {
+		err->fault = TR_FAULT_PROTOCOL;
+		tr_error_advise(err, "give the session's channels and streams other names");
+	}
+	return false;
+}
+
+/* A plain producer's indexed packets are found again by their index. All else needs the journal. */
+static bool needs_entry_at_once(const struct tr_store *store, const struct tr_record *record)
+{
+	return !tr_store_is_durable(store) && store->catalog &&
+	       (record->kind != TR_RECORD_PACKET || !record->packet.has_index);
+}
+
+bool tr_store_apply(struct tr_store *store, const struct tr_record *record,
+		    const struct tr_position *after, struct tr_error *err)
+{
+	if (!tr_store_catch_up(store, err) || !dispatch(store, record, err))
+		return classify_failure(store, err);
+	if (after)
+		store->next = *after;
+	if (after || record->kind != TR_RECORD_BEACON) {
+		store->changes.any = store->catalog != NULL;
+		store->changes.urgent |= needs_entry_at_once(store, record);
+	}
+	return true;
+}
+
+bool tr_store_publish(struct tr_store *store, struct tr_error *err)
+{
+	if (!store->catalog)
+		return true;
+	bool caught_up = tr_store_catch_up(store, err);
+	tr_catalog_notify(store->catalog);
+	return caught_up;
+}
+
+struct tr_store_status tr_store_status(const struct tr_store *store)
+{
+	return (struct tr_store_status){
+		.next = store->next,
+		.durable = store->durable,
+		.opened = store->catalog != NULL,
+		.ended = store->ended && !store->changes.any,
+		.has_changes = store->changes.any,
+		.has_open_files = !cds_list_empty(&store->open_files),
+	};
+}

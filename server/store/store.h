@@ -1,0 +1,72 @@
+/*
+ * The store of one session: applies its records to the disk and to its catalog.
+ *
+ * Between checkpoints, files are only created and appended to. Any other change is a step, which a
+ * checkpoint names before it is done. So recovery can always finish a step, then cut back to the
+ * last checkpoint, from which the sender repeats.
+ *
+ * These calls block, and one thread at a time may make them. When one fails, its fault says what
+ * the caller can do:
+ *   TR_FAULT_SYSTEM   nothing took effect; repeat the same call later
+ *   TR_FAULT_DAMAGED  free the store, and recover it
+ *   any other         the record is refused, and the store is as it was
+ */
+#pragma once
+
+#include "server/registry/session.h"
+#include "server/store/volume.h"
+
+struct tr_store;
+
+/* Names a record by its batch, from 1, and its place in that, from 0. */
+struct tr_position {
+	uint64_t batch;
+	uint64_t record;
+};
+
+struct tr_store_status {
+	struct tr_position next;    /* the first record that has not taken effect */
+	struct tr_position durable; /* the same, as of the last checkpoint */
+	bool opened;
+	bool ended; /* and checkpointed */
+	bool has_changes;
+	bool has_open_files;
+};
+
+/* Nothing reaches the disk before the SessionOpened record. The session must outlive the store. */
+struct tr_store *tr_store_new(struct tr_volume *volume, struct tr_session *session);
+
+/*
+ * Opens the store in the session's directory after a restart or a fault, and makes its files whole.
+ * Fails with TR_FAULT_DAMAGED if the session cannot go on.
+ */
+struct tr_store *tr_store_recover(struct tr_volume *volume, struct tr_session *session,
+				  struct tr_error *err) TR_MUST_CHECK;
+
+/* Does not checkpoint. Accepts NULL. */
+void tr_store_free(struct tr_store *store);
+
+/* Takes a whole record that passed tr_record_check(). `after` is NULL unless it is from a batch. */
+bool tr_store_apply(struct tr_store *store, const struct tr_record *record,
+		    const struct tr_position *after, struct tr_error *err) TR_MUST_CHECK;
+
+/* Does what the last record left to do, and tells the catalog's watchers. */
+bool tr_store_publish(struct tr_store *store, struct tr_error *err) TR_MUST_CHECK;
+
+/* Makes everything so far durable. A plain producer cannot repeat, so its files are not synced. */
+bool tr_store_checkpoint(struct tr_store *store, struct tr_error *err) TR_MUST_CHECK;
+
+/* Closes the files that were not written since the last call. */
+void tr_store_close_idle_files(struct tr_store *store);
+
+struct tr_store_status tr_store_status(const struct tr_store *store);
+
+/* What a directory's journal says of its session, without the cost of a catalog. */
+struct tr_store_summary {
+	struct tr_session_key key;
+	struct tr_description description; /* to free; empty if the session never got a checkpoint */
+	bool ended;
+};
+
+bool tr_store_summarise(struct tr_volume *volume, const char *directory,
+			struct tr_store_summary *summary, struct tr_error *err) TR_MUST_CHECK;

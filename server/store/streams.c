@@ -1,0 +1,274 @@
+/* The records that concern streams. Each does what can fail first, and then changes the catalog. */
+#include "common/base/log.h"
+#include "server/store/internal.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool has_stream_named(const struct tr_buffer_set *set, const char *name)
+{
+	const struct tr_stream *stream = NULL;
+
+	cds_list_for_each_entry(stream, &set->streams, in_set)
+		if (strcmp(stream->name, name) == 0)
+			return true;
+	return false;
+}
+
+/* A process that executes itself gets the same path again if it does so within the second. */
+static char *directory_for_new_set(const char *path, const struct tr_buffer_set *earlier)
+{
+	if (!earlier)
+		return tr_strdup(path);
+	const char *suffix = earlier->directory + strlen(path);
+	return tr_format("%s-%lu", path, *suffix ? strtoul(suffix + 1, NULL, 10) + 1 : 2);
+}
+
+/* A metadata file is made with its first bytes: an empty one makes readers refuse the whole tree. */
+static bool create_first_file(struct tr_store *store, struct tr_stream *stream,
+			      struct tr_chunk *chunk, struct tr_error *err)
+{
+	return !chunk || strcmp(stream->name, TR_METADATA_NAME) == 0 ||
+	       tr_files_create(store, &(struct tr_segment){ .stream = stream, .chunk = chunk }, err);
+}
+
+static void enter_chunk(struct tr_store *store, struct tr_stream *stream, struct tr_chunk *chunk)
+{
+	tr_changes_note_stream(store, stream);
+	tr_files_close(store, stream);
+	tr_stream_enter_chunk(stream, chunk);
+	if (chunk && !tr_stream_is_metadata(stream))
+		tr_catalog_add_segment(store->catalog, stream, 0);
+}
+
+bool tr_store_open_stream(struct tr_store *store, const struct tr_record *record, struct tr_error *err)
+{
+	const struct tr_stream_opened *opened = &record->stream_opened;
+	struct tr_catalog *catalog = store->catalog;
+	struct tr_chunk *chunk = tr_store_find_open_chunk(store, opened->chunk, err);
+
+	if (!chunk)
+		return false;
+	if (tr_catalog_find_stream(catalog, record->stream))
+		return tr_fail(err, TR_FAULT_PROTOCOL, "stream %" PRIu64 " was opened twice",
+			       record->stream);
+	if (store->open_streams == TR_MAX_OPEN_STREAMS)
+		return tr_fail(err, TR_FAULT_LIMIT,
+			       "the session is at the limit of %d open streams; use per-user buffers, "
+			       "or fewer channels",
+			       TR_MAX_OPEN_STREAMS);
+
+	struct tr_buffer_set *set = tr_catalog_find_set(catalog, opened->buffer_set);
+	bool joins = set && !has_stream_named(set, opened->name);
+	struct tr_buffer_set draft_set = { .directory = joins ? tr_strdup(set->directory) :
+								directory_for_new_set(opened->buffer_set, set) };
+	struct tr_stream draft = { .set = &draft_set,
+				   .name = (char *)opened->name,
+				   .file_size_limit = opened->file_size_limit };
+	bool created = create_first_file(store, &draft, chunk, err);
+	if (created) {
+		if (!joins)
+			set = tr_catalog_add_set(catalog, opened->buffer_set, draft_set.directory,
+						 &opened->label);
+		enter_chunk(store, tr_catalog_add_stream(catalog, set, record->stream, opened), chunk);
+		store->open_streams++;
+	}
+	free(draft_set.directory);
+	return created;
+}
+
+static void mark_ready(struct tr_store *store, struct tr_buffer_set *set)
+{
+	struct tr_stream *stream = NULL;
+
+	cds_list_for_each_entry(stream, &set->streams, in_set)
+		if (!stream->ready)
+			tr_changes_note_stream(store, stream);
+	tr_catalog_mark_ready(store->catalog, set);
+}
+
+bool tr_store_mark_ready(struct tr_store *store, const struct tr_streams_ready *ready,
+			 struct tr_error *err)
+{
+	struct tr_buffer_set *set = tr_catalog_find_set(store->catalog, ready->buffer_set);
+
+	if (!set)
+		return tr_fail(err, TR_FAULT_PROTOCOL, "the buffer set '%.200s' has no streams",
+			       ready->buffer_set);
+	mark_ready(store, set);
+	return true;
+}
+
+static bool move_stream(struct tr_store *store, struct tr_stream *stream,
+			const struct tr_stream_moved *moved, struct tr_error *err)
+{
+	struct tr_chunk *chunk = moved->has_chunk ? tr_store_find_open_chunk(store, moved->chunk, err) : NULL;
+
+	if (moved->has_chunk && !chunk)
+		return false;
+	if (chunk == stream->chunk)
+		return true;
+	if (!create_first_file(store, stream, chunk, err))
+		return false;
+	enter_chunk(store, stream, chunk);
+	return true;
+}
+
+static void close_stream(struct tr_store *store, struct tr_stream *stream)
+{
+	enter_chunk(store, stream, NULL);
+	store->open_streams--;
+	tr_catalog_lock(store->catalog);
+	stream->progress.closed = true;
+	tr_catalog_unlock(store->catalog);
+}
+
+void tr_store_close_all_streams(struct tr_store *store)
+{
+	struct tr_buffer_set *set = NULL;
+	struct tr_stream *stream = NULL;
+
+	cds_list_for_each_entry(set, &store->catalog->sets, link) {
+		bool has_data = false;
+		mark_ready(store, set);
+		cds_list_for_each_entry(stream, &set->streams, in_set) {
+			has_data |= stream->progress.packets > 0;
+			if (!stream->progress.closed)
+				close_stream(store, stream);
+		}
+		if (has_data && (!set->metadata || set->metadata->last_serial == 0))
+			tr_log_warning("%s: %s ended before its metadata came, so readers will skip it; "
+				       "live sessions send their metadata first",
+				       store->catalog->directory, set->directory);
+	}
+}
+
+static bool start_file(struct tr_store *store, struct tr_stream *stream, uint64_t file_number,
+		       struct tr_error *err)
+{
+	struct tr_segment draft = { .stream = stream, .chunk = stream->chunk, .file_number = file_number };
+
+	if (!tr_files_create(store, &draft, err))
+		return false;
+	tr_changes_note_stream(store, stream);
+	tr_files_close(store, stream);
+	tr_catalog_add_segment(store->catalog, stream, file_number);
+	store->changes.any = true;
+	store->changes.urgent |= !tr_store_is_durable(store);
+	return true;
+}
+
+/* In a full ring, the oldest file of the chunk has the number that comes next. */
+static struct tr_segment *file_to_reuse(const struct tr_stream *stream, uint64_t file_number)
+{
+	struct tr_segment *segment = NULL;
+
+	if (stream->file_count_limit == 0)
+		return NULL;
+	cds_list_for_each_entry_reverse(segment, &stream->segments, link)
+		if (segment->chunk != stream->chunk || segment->file_number == file_number)
+			return segment->chunk == stream->chunk ? segment : NULL;
+	return NULL;
+}
+
+/* As in lttng-relayd, the packet's padding does not count towards the limit. */
+static bool make_room(struct tr_store *store, struct tr_stream *stream, uint64_t size,
+		      struct tr_error *err)
+{
+	const struct tr_segment *current = stream->segment;
+
+	if (current && (stream->file_size_limit == 0 || current->bytes == 0 ||
+			current->bytes + size <= stream->file_size_limit))
+		return true;
+	uint64_t file_number = current ? current->file_number + 1 : 0;
+	if (file_number == stream->file_count_limit)
+		file_number = 0;
+	struct tr_segment *reused = file_to_reuse(stream, file_number);
+	if (reused)
+		tr_changes_drop_segment(store, reused);
+	return tr_store_catch_up(store, err) && start_file(store, stream, file_number, err) &&
+	       (tr_stream_is_metadata(stream) || tr_store_catch_up(store, err));
+}
+
+static void publish_packet(struct tr_stream *stream, const struct tr_packet *packet)
+{
+	struct tr_progress *progress = &stream->progress;
+
+	stream->segment->bytes += packet->size + packet->padding;
+	stream->segment->packets++;
+	progress->packets++;
+	progress->has_beacon = false;
+	progress->end_time = packet->index.end_time;
+	if (packet->has_index && !progress->has_class) {
+		progress->has_class = true;
+		progress->class_id = packet->index.class_id;
+	}
+}
+
+static bool append(struct tr_store *store, struct tr_stream *stream, const struct tr_record *record,
+		   struct tr_error *err)
+{
+	if (!stream->chunk)
+		return tr_fail(err, TR_FAULT_PROTOCOL, "data came for '%s', which is in no chunk",
+			       stream->name);
+	if (record->kind == TR_RECORD_PACKET && record->packet.has_index != store->catalog->indexed)
+		return tr_fail(err, TR_FAULT_PROTOCOL,
+			       "packets have index entries unless they are of a snapshot");
+	if (!make_room(store, stream, record->payload.size, err))
+		return false;
+	tr_changes_note_stream(store, stream);
+	if (!tr_files_append(store, stream, record, err))
+		return false;
+
+	tr_catalog_lock(store->catalog);
+	if (record->kind == TR_RECORD_PACKET) {
+		publish_packet(stream, &record->packet);
+	} else {
+		stream->segment->bytes += record->payload.size;
+		stream->progress.metadata_writes++;
+	}
+	tr_catalog_unlock(store->catalog);
+	return true;
+}
+
+bool tr_store_apply_to_stream(struct tr_store *store, const struct tr_record *record,
+			      struct tr_error *err)
+{
+	struct tr_stream *stream = tr_catalog_find_stream(store->catalog, record->stream);
+
+	if (!stream || stream->progress.closed)
+		return tr_fail(err, TR_FAULT_PROTOCOL, "stream %" PRIu64 " is not open", record->stream);
+	if (record->kind == TR_RECORD_STREAM_MOVED)
+		return move_stream(store, stream, &record->stream_moved, err);
+	if (record->kind == TR_RECORD_STREAM_CLOSED) {
+		close_stream(store, stream);
+		return true;
+	}
+	if (tr_stream_is_metadata(stream) == (record->kind == TR_RECORD_PACKET))
+		return tr_fail(err, TR_FAULT_PROTOCOL, "'%s' got a record for another kind of stream",
+			       stream->name);
+	if (record->kind != TR_RECORD_METADATA_RESET)
+		return append(store, stream, record, err);
+	if (stream->segment)
+		tr_changes_drop_segment(store, stream->segment);
+	return true;
+}
+
+/* Beacons are advice, and may be stale after a reconnection, so a wrong one is just dropped. */
+void tr_store_note_beacon(struct tr_store *store, const struct tr_record *record)
+{
+	struct tr_stream *stream = tr_catalog_find_stream(store->catalog, record->stream);
+
+	if (!stream || stream->progress.closed || tr_stream_is_metadata(stream))
+		return;
+	struct tr_progress *progress = &stream->progress;
+	if (record->beacon.time < (progress->has_beacon ? progress->beacon_time : progress->end_time))
+		return;
+	tr_catalog_lock(store->catalog);
+	progress->has_beacon = true;
+	progress->beacon_time = record->beacon.time;
+	if (!progress->has_class)
+		progress->class_id = record->beacon.class_id;
+	progress->has_class = true;
+	tr_catalog_unlock(store->catalog);
+}
