@@ -68,7 +68,10 @@ struct tr_stream {
 	struct tr_chunk *chunk;	    /* or NULL */
 	struct tr_segment *segment; /* the one being appended to, or NULL */
 	uint64_t last_serial;
-	struct tr_stream_files *files; /* NULL once closed */
+	struct tr_stream_files *files; /* the current segment's descriptors, while they are open */
+	bool journaled;		       /* the journal has its description */
+	bool changed;		       /* since the last checkpoint */
+	uint64_t changed_from;	       /* the serial of the first segment that may have */
 	struct cds_list_head in_set;
 	struct cds_lfht_node node;
 };

@@ -57,7 +57,8 @@ static uint64_t unix_nanoseconds(void)
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static bool open_session(struct tr_store *store, const struct tr_record *record, struct tr_error *err)
+static bool open_session(struct tr_store *store, const struct tr_record *record,
+			 struct tr_error *err)
 {
 	const struct tr_session_opened *opened = &record->session_opened;
 	struct tr_description *description = &store->session->description;
@@ -74,7 +75,8 @@ static bool open_session(struct tr_store *store, const struct tr_record *record,
 						.directory = directory,
 						.received_at = unix_nanoseconds() };
 	tr_record_copy(&description->opened, record);
-	store->catalog = tr_catalog_new(store->volume->registry, directory, !*opened->snapshot_name);
+	store->catalog =
+		tr_catalog_new(store->volume->registry, directory, !*opened->snapshot_name);
 	tr_journal_init(&store->journal, store->volume->fd, directory, tr_store_is_durable(store));
 	tr_changes_note_entry(store, directory);
 	store->changes.urgent = true; /* Until the journal names the session, a crash orphans it. */
@@ -118,10 +120,10 @@ static void note_gap(struct tr_store *store, const struct tr_record *record)
 {
 	const struct tr_stream *stream = tr_catalog_find_stream(store->catalog, record->stream);
 
-	tr_log_warning("%s: gap of %" PRIu64 " packets (%s) in %s/%s: %s", store->catalog->directory,
-		       record->gap.packets, tr_size_text(record->gap.bytes).text,
-		       stream ? stream->set->directory : "*", stream ? stream->name : "*",
-		       remedy_for(record->gap.reason));
+	tr_log_warning("%s: gap of %" PRIu64 " packets (%s) in %s/%s: %s",
+		       store->catalog->directory, record->gap.packets,
+		       tr_size_text(record->gap.bytes).text, stream ? stream->set->directory : "*",
+		       stream ? stream->name : "*", remedy_for(record->gap.reason));
 	if (store->gaps.count < MAX_LISTED_GAPS) {
 		tr_records_add(&store->gaps, record);
 		return;
@@ -136,12 +138,13 @@ static bool dispatch(struct tr_store *store, const struct tr_record *record, str
 {
 	if (record->kind == TR_RECORD_SESSION_OPENED)
 		return open_session(store, record, err);
-	if (record->kind == TR_RECORD_IGNORED || (record->kind == TR_RECORD_BEACON && !store->catalog))
+	if (record->kind == TR_RECORD_IGNORED ||
+	    (record->kind == TR_RECORD_BEACON && !store->catalog))
 		return true;
 	if (!store->catalog || store->ended)
 		return tr_fail(err, TR_FAULT_PROTOCOL, "a record came %s",
-			       store->ended ? "after its session had ended" :
-					      "before its session was opened");
+			       store->ended ? "after its session had ended"
+					    : "before its session was opened");
 	switch (record->kind) {
 	case TR_RECORD_SESSION_CLOSED:
 		close_session(store, &record->session_closed);
@@ -168,12 +171,13 @@ static bool dispatch(struct tr_store *store, const struct tr_record *record, str
 /* Tells a disk that may recover from what no wait will mend. */
 static bool classify_failure(const struct tr_store *store, struct tr_error *err)
 {
-	if (err->fault != TR_FAULT_SYSTEM || (store->catalog && !tr_journal_check(&store->journal, err)))
+	if (err->fault != TR_FAULT_SYSTEM ||
+	    (store->catalog && !tr_journal_check(&store->journal, err)))
 		return false;
 	if (err->code == ENOENT)
 		err->fault = TR_FAULT_DAMAGED;
-	if (err->code == EEXIST || err->code == ENOTDIR || err->code == EISDIR || err->code == ELOOP ||
-	    err->code == ENAMETOOLONG) {
+	if (err->code == EEXIST || err->code == ENOTDIR || err->code == EISDIR ||
+	    err->code == ELOOP || err->code == ENAMETOOLONG) {
 		err->fault = TR_FAULT_PROTOCOL;
 		tr_error_advise(err, "give the session's channels and streams other names");
 	}
@@ -210,7 +214,7 @@ bool tr_store_publish(struct tr_store *store, struct tr_error *err)
 	return caught_up;
 }
 
-struct tr_store_status tr_store_status(const struct tr_store *store)
+struct tr_store_status tr_store_status(struct tr_store *store)
 {
 	return (struct tr_store_status){
 		.next = store->next,

@@ -59,12 +59,13 @@ bool tr_store_checkpoint(struct tr_store *store, struct tr_error *err) TR_MUST_C
 /* Closes the files that were not written since the last call. */
 void tr_store_close_idle_files(struct tr_store *store);
 
-struct tr_store_status tr_store_status(const struct tr_store *store);
+struct tr_store_status tr_store_status(struct tr_store *store);
 
 /* What a directory's journal says of its session, without the cost of a catalog. */
 struct tr_store_summary {
 	struct tr_session_key key;
-	struct tr_description description; /* to free; empty if the session never got a checkpoint */
+	struct tr_description
+		description; /* to free; empty if the session never got a checkpoint */
 	bool ended;
 };
 
