@@ -1,15 +1,10 @@
 /* tracerelayd's options. */
 #pragma once
 
-#include "common/io/address.h"
+#include "common/io/listener.h"
 
 #include <stdbool.h>
 #include <stdint.h>
-
-struct tr_port {
-	bool enabled;
-	struct tr_address address;
-};
 
 /* Files that take the place of the relay's own authority. All are NULL unless one is in use. */
 struct tr_outside_authority {
