@@ -58,7 +58,8 @@ static uint64_t checksum_of(struct tr_bytes batch)
 				    XXH3_64bits(batch.data, CHECKSUM_OFFSET));
 }
 
-bool tr_batch_read_header(struct tr_bytes start, struct tr_batch_header *header, struct tr_error *err)
+bool tr_batch_read_header(struct tr_bytes start, struct tr_batch_header *header,
+			  struct tr_error *err)
 {
 	struct tr_cursor in = tr_cursor_over(start);
 	uint8_t version = tr_take_u8(&in);
@@ -73,13 +74,15 @@ bool tr_batch_read_header(struct tr_bytes start, struct tr_batch_header *header,
 	if (in.overrun)
 		return tr_fail(err, TR_FAULT_PROTOCOL, "a batch is shorter than its header");
 	if (version != BATCH_VERSION || codec > TR_CODEC_ZSTD)
-		return tr_fail(err, TR_FAULT_PROTOCOL,
-			       "a batch has format %u and codec %u, which this version cannot read; "
-			       "upgrade it",
-			       version, codec);
+		return tr_fail(
+			err, TR_FAULT_PROTOCOL,
+			"a batch has format %u and codec %u, which this version cannot read; "
+			"upgrade it",
+			version, codec);
 	if (header->stored_size > TR_MAX_BATCH_BODY || header->plain_size > TR_MAX_BATCH_BODY)
 		return tr_fail(err, TR_FAULT_LIMIT,
-			       "a batch of %" PRIu32 " bytes is over the limit of %s; send smaller ones",
+			       "a batch of %" PRIu32
+			       " bytes is over the limit of %s; send smaller ones",
 			       TR_MAX(header->stored_size, header->plain_size),
 			       tr_size_text(TR_MAX_BATCH_BODY).text);
 	return true;
@@ -91,19 +94,21 @@ bool tr_batch_verify(struct tr_bytes batch, struct tr_batch_header *header, stru
 		return false;
 	if (batch.size - TR_BATCH_HEADER_SIZE != header->stored_size ||
 	    (header->codec == TR_CODEC_NONE && header->plain_size != header->stored_size))
-		return tr_fail(err, TR_FAULT_PROTOCOL, "batch %" PRIu64 " is not as long as it says",
-			       header->number);
+		return tr_fail(err, TR_FAULT_PROTOCOL,
+			       "batch %" PRIu64 " is not as long as it says", header->number);
 	if (checksum_of(batch) != header->checksum)
 		return tr_fail(err, TR_FAULT_PROTOCOL,
-			       "batch %" PRIu64 " fails its checksum; check the sender's disk and memory",
+			       "batch %" PRIu64
+			       " fails its checksum; check the sender's disk and memory",
 			       header->number);
 	return true;
 }
 
-static void stamp(struct tr_blob *batch, uint64_t number)
+static void stamp(uint8_t *batch, size_t size, uint64_t number)
 {
-	tr_store_big_endian(batch->data + NUMBER_OFFSET, number, 8);
-	tr_store_big_endian(batch->data + CHECKSUM_OFFSET, checksum_of(tr_blob_bytes(batch)), 8);
+	tr_store_big_endian(batch + NUMBER_OFFSET, number, 8);
+	tr_store_big_endian(batch + CHECKSUM_OFFSET, checksum_of((struct tr_bytes){ batch, size }),
+			    8);
 }
 
 /* Returns the records' size, and writes them unless `to` is NULL. */
@@ -143,13 +148,16 @@ static struct tr_blob *compress(const struct tr_blob *plain)
 					plain_size, plain->data + TR_BATCH_HEADER_SIZE, plain_size,
 					ZSTD_LEVEL);
 	/* A copy, because a batch may be held for long, and is usually a fraction of this room. */
-	struct tr_blob *fitted = ZSTD_isError(size) ? NULL :
-		tr_blob_copy((struct tr_bytes){ packed->data, TR_BATCH_HEADER_SIZE + size });
+	struct tr_blob *fitted =
+		ZSTD_isError(size) ? NULL
+				   : tr_blob_copy((struct tr_bytes){ packed->data,
+								     TR_BATCH_HEADER_SIZE + size });
 	tr_blob_put(packed);
 	return fitted;
 }
 
-struct tr_blob *tr_batch_encode(uint64_t number, const struct tr_records *records, enum tr_codec codec)
+struct tr_blob *tr_batch_encode(uint64_t number, const struct tr_records *records,
+				enum tr_codec codec)
 {
 	size_t plain_size = pack_records(records, NULL);
 	struct tr_blob *batch = tr_blob_alloc(TR_BATCH_HEADER_SIZE + plain_size);
@@ -166,16 +174,19 @@ struct tr_blob *tr_batch_encode(uint64_t number, const struct tr_records *record
 	at = tr_store_big_endian(at, 0, 6);
 	at = tr_store_big_endian(at, batch->size - TR_BATCH_HEADER_SIZE, 4);
 	tr_store_big_endian(at, plain_size, 4);
-	stamp(batch, number);
+	stamp(batch->data, batch->size, number);
 	return batch;
 }
 
-struct tr_blob *tr_batch_renumber(struct tr_bytes batch, uint64_t number)
+void tr_batch_renumber(uint8_t *batch, size_t size, uint64_t number)
 {
-	struct tr_blob *copy = tr_blob_copy(batch);
+	struct tr_batch_header header;
+	struct tr_error damage;
 
-	stamp(copy, number);
-	return copy;
+	if (tr_batch_verify((struct tr_bytes){ batch, size }, &header, &damage))
+		stamp(batch, size, number);
+	else
+		tr_store_big_endian(batch + NUMBER_OFFSET, number, 8);
 }
 
 static struct tr_blob *decompress(struct tr_bytes body, size_t plain_size, struct tr_error *err)
@@ -189,8 +200,8 @@ static struct tr_blob *decompress(struct tr_bytes body, size_t plain_size, struc
 		return NULL;
 	}
 	struct tr_blob *plain = tr_blob_new(plain_size, err);
-	if (!plain || ZSTD_decompressDCtx(contexts->decompressor, plain->data, plain_size, body.data,
-					  body.size) == plain_size)
+	if (!plain || ZSTD_decompressDCtx(contexts->decompressor, plain->data, plain_size,
+					  body.data, body.size) == plain_size)
 		return plain;
 	tr_error_set(err, TR_FAULT_PROTOCOL, "a batch does not decompress to the %zu bytes it says",
 		     plain_size);
@@ -209,10 +220,12 @@ static bool unpack_record(struct tr_cursor *in, struct tr_blob *owner, struct tr
 	if (in->overrun)
 		return tr_fail(err, TR_FAULT_PROTOCOL, "a record runs past the end of its batch");
 	if (records->count == TR_MAX_BATCH_RECORDS || packed.size > MAX_RECORD_MESSAGE)
-		return tr_fail(err, TR_FAULT_LIMIT,
-			       "a batch is over the limit of %d records of %zu bytes, payloads aside",
-			       TR_MAX_BATCH_RECORDS, MAX_RECORD_MESSAGE);
-	Tracerelay__Record *message = tr_message_unpack(&tracerelay__record__descriptor, packed, err);
+		return tr_fail(
+			err, TR_FAULT_LIMIT,
+			"a batch is over the limit of %d records of %zu bytes, payloads aside",
+			TR_MAX_BATCH_RECORDS, MAX_RECORD_MESSAGE);
+	Tracerelay__Record *message =
+		tr_message_unpack(&tracerelay__record__descriptor, packed, err);
 	bool decoded = message && tr_record_decode(message, payload, &record, err);
 	if (decoded) {
 		record.owner = payload.size > 0 ? owner : NULL;
@@ -229,8 +242,9 @@ bool tr_batch_decode(struct tr_blob *batch, struct tr_records *records, struct t
 	if (!tr_batch_verify(tr_blob_bytes(batch), &header, err))
 		return false;
 	struct tr_bytes body = { batch->data + TR_BATCH_HEADER_SIZE, header.stored_size };
-	struct tr_blob *owner = header.codec == TR_CODEC_ZSTD ? decompress(body, header.plain_size, err) :
-								tr_blob_get(batch);
+	struct tr_blob *owner = header.codec == TR_CODEC_ZSTD
+					? decompress(body, header.plain_size, err)
+					: tr_blob_get(batch);
 	if (!owner)
 		return false;
 
