@@ -1,0 +1,27 @@
+/* What the parts of the agent share. All of it belongs to the agent's one loop. */
+#pragma once
+
+#include "common/io/identity.h"
+#include "common/io/workers.h"
+#include "proto/batch.h"
+
+#define TR_SPOOL_FOLDER "spool"
+
+struct tr_agent_settings {
+	const char *state;
+	enum tr_codec codec;
+	uint64_t spool_size;
+	uint64_t stop_wait_ms;
+};
+
+struct tr_agent {
+	struct tr_agent_settings settings;
+	int state_fd;
+	struct tr_loop *loop;
+	struct tr_workers *workers;
+	struct tr_identity *identity;
+	struct tr_presence *presence; /* NULL once the agent is stopping */
+	struct cds_list_head outboxes;
+	size_t stranded_sessions; /* left in the spool until the next start */
+	uint64_t spool_bytes;	  /* of all sessions, with what is on its way there */
+};

@@ -1,0 +1,135 @@
+#include "client/agent/lineage.h"
+
+#include "client/agent/spool_file.h"
+#include "common/base/random.h"
+#include "common/io/fs.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define LINEAGE_VERSION 1
+#define MAX_LINEAGE_SIZE TR_GIB
+
+void tr_lineage_init(struct tr_lineage *lineage, const struct tr_uuid *id)
+{
+	*lineage = (struct tr_lineage){ *id, .preamble = tr_preamble_new(), .resumes_at = 1 };
+}
+
+void tr_lineage_release(struct tr_lineage *lineage)
+{
+	tr_preamble_free(lineage->preamble);
+	tr_buffer_free(&lineage->opening);
+}
+
+bool tr_lineage_absorb(struct tr_lineage *lineage, struct tr_bytes batches, struct tr_error *err)
+{
+	struct tr_batch_header header;
+
+	for (struct tr_cursor rest = tr_cursor_over(batches); rest.left > 0;) {
+		struct tr_blob *batch = tr_blob_copy(tr_take_batch(&rest, &header));
+		struct tr_records records = { 0 };
+		bool decoded = tr_batch_decode(batch, &records, err);
+		for (size_t i = 0; i < records.count; i++)
+			tr_preamble_add(lineage->preamble, &records.items[i]);
+		tr_records_free(&records);
+		tr_blob_put(batch);
+		if (!decoded)
+			return false;
+	}
+	return true;
+}
+
+/* Frees the drafts. */
+static void put_batches(struct tr_buffer *out, struct tr_drafts *drafts, enum tr_codec codec)
+{
+	for (size_t i = 0; i < drafts->count; i++) {
+		struct tr_blob *batch =
+			tr_batch_encode(drafts->items[i].number, &drafts->items[i].records, codec);
+		tr_put(out, batch->data, batch->size);
+		tr_blob_put(batch);
+	}
+	tr_drafts_free(drafts);
+}
+
+void tr_lineage_drop_opening(struct tr_lineage *lineage)
+{
+	lineage->unsaved |= lineage->opening_count > 0;
+	lineage->opening_count = 0;
+	tr_buffer_free(&lineage->opening);
+}
+
+void tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest, enum tr_codec codec)
+{
+	struct tr_drafts drafts = { 0 };
+
+	tr_preamble_set_predecessor(lineage->preamble, &lineage->id);
+	tr_preamble_write(lineage->preamble, &drafts);
+	if (drafts.count > 0)
+		tr_drafts_add(&drafts,
+			      &(struct tr_record){ TR_RECORD_GAP,
+						   .gap.reason = TR_GAP_RELAY_LOST_SESSION });
+	tr_lineage_drop_opening(lineage);
+	put_batches(&lineage->opening, &drafts, codec);
+	tr_random(&lineage->id, sizeof(lineage->id));
+	lineage->opening_count = drafts.last_number;
+	lineage->shift = lineage->opening_count + 1 - oldest;
+	lineage->resumes_at = oldest;
+	lineage->unsaved = true;
+}
+
+bool tr_lineage_save(struct tr_lineage *lineage, int at, const char *folder, struct tr_error *err)
+{
+	char *path = tr_format("%s/" TR_LINEAGE_NAME, folder);
+	struct tr_bytes opening = tr_buffer_bytes(&lineage->opening);
+	struct tr_drafts drafts = { 0 };
+	struct tr_buffer out = { 0 };
+
+	tr_put_u8(&out, LINEAGE_VERSION);
+	tr_put_zeros(&out, 7);
+	tr_put(&out, &lineage->id, sizeof(lineage->id));
+	tr_put_u64(&out, lineage->shift);
+	tr_put_u64(&out, lineage->resumes_at);
+	tr_put_u64(&out, lineage->opening_count);
+	tr_put(&out, opening.data, opening.size);
+	if (lineage->opening_count == 0)
+		tr_preamble_write(lineage->preamble, &drafts);
+	put_batches(&out, &drafts, TR_CODEC_ZSTD);
+
+	lineage->unsaved = !tr_fs_save(at, path, tr_buffer_bytes(&out), TR_PRIVATE_FILE, err);
+	tr_buffer_free(&out);
+	free(path);
+	return !lineage->unsaved;
+}
+
+static bool parse(struct tr_lineage *lineage, struct tr_bytes contents, struct tr_error *err)
+{
+	struct tr_cursor in = tr_cursor_over(contents);
+	uint8_t version = tr_take_u8(&in);
+
+	tr_take(&in, 7);
+	struct tr_bytes id = tr_take(&in, sizeof(lineage->id));
+	lineage->shift = tr_take_u64(&in);
+	lineage->resumes_at = tr_take_u64(&in);
+	lineage->opening_count = tr_take_u64(&in);
+	if (in.overrun || version != LINEAGE_VERSION)
+		return tr_fail(err, TR_FAULT_DAMAGED, "it is cut short, or from a later version");
+	memcpy(&lineage->id, id.data, sizeof(lineage->id));
+	if (lineage->opening_count > 0)
+		tr_put(&lineage->opening, in.at, in.left);
+	return tr_lineage_absorb(lineage, tr_take(&in, in.left), err);
+}
+
+bool tr_lineage_load(struct tr_lineage *lineage, int at, const char *folder, struct tr_error *err)
+{
+	char *path = tr_format("%s/" TR_LINEAGE_NAME, folder);
+	struct tr_buffer contents = { 0 };
+	bool loaded = tr_fs_load(at, path, MAX_LINEAGE_SIZE, &contents, err)
+			      ? parse(lineage, tr_buffer_bytes(&contents), err)
+			      : err->code == ENOENT;
+
+	if (!loaded)
+		tr_error_prefix(err, "cannot use %s", path);
+	tr_buffer_free(&contents);
+	free(path);
+	return loaded;
+}

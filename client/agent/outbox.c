@@ -1,0 +1,270 @@
+/* An outbox's life, and the runs in which a worker tends its spool. */
+#include "client/agent/outbox_internal.h"
+#include "common/base/log.h"
+
+#define UPKEEP_MS 2000
+#define MAX_FILE_SIZE ((uint64_t)4 * TR_MIB)
+#define FILES_PER_SPOOL 16
+
+void tr_outbox_poke(struct tr_outbox *outbox)
+{
+	tr_loop_post(outbox->agent->loop, &outbox->advance);
+}
+
+static void account_for(struct tr_outbox *outbox, uint64_t bytes)
+{
+	outbox->agent->spool_bytes += bytes - outbox->accounted_bytes;
+	outbox->accounted_bytes = bytes;
+}
+
+void tr_outbox_account(struct tr_outbox *outbox)
+{
+	account_for(outbox, outbox->spooled.bytes + outbox->drafts.weight +
+				    (outbox->running ? outbox->run.drafts.weight : 0));
+}
+
+bool tr_outbox_is_durable(const struct tr_outbox *outbox, uint64_t batch)
+{
+	/* Signed, because a successor's shift can put our early batches below its first. */
+	return batch == 0 || outbox->delivered ||
+	       (int64_t)(batch + outbox->spooled.shift) <= (int64_t)outbox->courier.durable;
+}
+
+uint64_t tr_outbox_await(struct tr_outbox *outbox)
+{
+	tr_shedder_report(&outbox->shedder, &outbox->drafts);
+	outbox->awaited = outbox->drafts.last_number;
+	if (outbox->courier.uplink)
+		tr_uplink_hurry(outbox->courier.uplink);
+	tr_outbox_poke(outbox);
+	return outbox->awaited;
+}
+
+static void tend_spool(void *context)
+{
+	struct tr_outbox *outbox = context;
+	struct tr_spool_run *run = &outbox->run;
+	struct tr_spool *spool = outbox->spool;
+	struct tr_error err;
+
+	if (run->load && !tr_spool_load(spool, &err)) {
+		run->read_error = err;
+		return;
+	}
+	/* Each is tried whatever became of the one before. */
+	if ((run->drafts.count > 0 || run->retry) && !tr_spool_append(spool, &run->drafts, &err))
+		run->write_error = err;
+	if (run->release_to > 0 && !tr_spool_release(spool, run->release_to, &err))
+		run->write_error = err;
+	if (run->start_successor && !tr_spool_start_successor(spool, &err))
+		run->write_error = err;
+	if (run->sync && !tr_spool_sync(spool, &err))
+		run->write_error = err;
+	run->status = tr_spool_status(spool);
+	if (run->read_from >= run->status.oldest && run->read_from < run->status.end &&
+	    run->read_from > 0 && !tr_spool_read(spool, run->read_from, &run->batches, &err))
+		run->read_error = err;
+}
+
+static void note_write_result(struct tr_outbox *outbox, const struct tr_spool_run *run)
+{
+	bool failed = run->write_error.fault != TR_FAULT_NONE || run->status.unwritten_bytes > 0;
+
+	if (run->write_error.fault && !outbox->write_failed)
+		tr_log_error("%s: %s; free some space in %s: until then, what the relay does not "
+			     "have is only in memory",
+			     outbox->label, run->write_error.text, outbox->agent->settings.state);
+	if (failed || run->drafts.count > 0 || run->retry)
+		outbox->write_failed = failed;
+}
+
+static void give_up_on_spool(struct tr_outbox *outbox, struct tr_error *why)
+{
+	tr_error_advise(why,
+			"the session stays in %s/" TR_SPOOL_FOLDER " until the agent is restarted",
+			outbox->agent->settings.state);
+	tr_log_error("%s: %s", outbox->label, why->text);
+	outbox->parked = true;
+	tr_outbox_tell_source(outbox, why);
+}
+
+static void advance(void *context);
+
+static void on_run_done(void *context)
+{
+	struct tr_outbox *outbox = context;
+	struct tr_spool_run *run = &outbox->run;
+
+	outbox->running = false;
+	if (run->start_successor) {
+		tr_log_warning("%s: the relay no longer has this session; it goes on in a new one",
+			       outbox->label);
+		outbox->courier.durable = outbox->released = 0;
+	}
+	outbox->spooled = run->status;
+	if (run->load)
+		outbox->drafts.last_number = outbox->synced =
+			run->status.end - run->status.shift - 1;
+	if (run->sync) /* Even one that failed: waiting longer would not help the traced host. */
+		outbox->synced = run->drafts.last_number;
+	note_write_result(outbox, run);
+	if (run->read_error.fault)
+		give_up_on_spool(outbox, &run->read_error);
+	else if (run->connection == outbox->courier.connection)
+		tr_courier_send(outbox, tr_buffer_bytes(&run->batches));
+	tr_buffer_free(&run->batches);
+	tr_drafts_free(&run->drafts);
+	tr_outbox_account(outbox);
+	advance(outbox);
+}
+
+static void start_run_if_needed(struct tr_outbox *outbox)
+{
+	uint64_t wanted = tr_courier_wanted_batch(outbox);
+	uint64_t durable = outbox->courier.durable;
+
+	if (!outbox->wants_load && outbox->drafts.count == 0 && !outbox->wants_retry &&
+	    durable <= outbox->released && !outbox->wants_successor && !outbox->wants_sync &&
+	    (wanted == 0 || wanted >= outbox->spooled.end))
+		return;
+	outbox->run = (struct tr_spool_run){
+		.load = outbox->wants_load,
+		.drafts = tr_drafts_take(&outbox->drafts),
+		.retry = outbox->wants_retry,
+		.release_to = durable > outbox->released ? durable : 0,
+		.start_successor = outbox->wants_successor,
+		.sync = outbox->wants_sync,
+		.read_from = wanted,
+		.connection = outbox->courier.connection,
+	};
+	outbox->released = durable;
+	outbox->wants_load = outbox->wants_retry = outbox->wants_successor = outbox->wants_sync =
+		false;
+	outbox->running = true;
+	outbox->job = (struct tr_job){ .work = tend_spool, .done = on_run_done, .context = outbox };
+	tr_workers_submit(outbox->agent->workers, outbox->agent->loop, &outbox->job);
+	tr_outbox_tell_source(outbox, NULL);
+}
+
+static void close_spool(void *context)
+{
+	struct tr_outbox *outbox = context;
+	struct tr_error err;
+
+	if (outbox->delivered)
+		tr_spool_remove_files(outbox->spool);
+	else if (!outbox->restored && (!tr_spool_append(outbox->spool, &outbox->drafts, &err) ||
+				       !tr_spool_sync(outbox->spool, &err)))
+		tr_log_error("%s: %s; the end of the session is lost", outbox->label, err.text);
+	tr_spool_free(outbox->spool);
+}
+
+static void free_outbox(void *context)
+{
+	struct tr_outbox *outbox = context;
+
+	if (outbox->delivered)
+		tr_log_info("%s: session delivered", outbox->label);
+	else
+		tr_log_info("%s: the rest is in the spool, for the agent's next start",
+			    outbox->label);
+	outbox->agent->stranded_sessions += !outbox->delivered;
+	account_for(outbox, 0);
+	cds_list_del(&outbox->link);
+	tr_loop_cancel(outbox->agent->loop, &outbox->advance);
+	tr_drafts_free(&outbox->drafts);
+	tr_shedder_free(&outbox->shedder);
+	tr_beacons_clear(&outbox->beacons);
+	free(outbox->label);
+	free(outbox);
+}
+
+static void finish(struct tr_outbox *outbox)
+{
+	tr_loop_cancel(outbox->agent->loop, &outbox->stop);
+	tr_timer_free(outbox->upkeep);
+	tr_timer_free(outbox->stop_deadline);
+	outbox->running = true;
+	outbox->job =
+		(struct tr_job){ .work = close_spool, .done = free_outbox, .context = outbox };
+	tr_workers_submit(outbox->agent->workers, outbox->agent->loop, &outbox->job);
+}
+
+static bool needs_upkeep(const struct tr_outbox *outbox)
+{
+	uint64_t last = outbox->drafts.last_number;
+
+	return outbox->spooled.unwritten_bytes > 0 ||
+	       (outbox->synced < last && !tr_outbox_is_durable(outbox, last));
+}
+
+static void on_upkeep_due(void *context)
+{
+	struct tr_outbox *outbox = context;
+
+	outbox->wants_retry = outbox->spooled.unwritten_bytes > 0;
+	/* What the relay is about to acknowledge is not worth a sync here. */
+	outbox->wants_sync |=
+		!outbox->courier.sending || !tr_outbox_is_durable(outbox, outbox->upkeep_mark);
+	outbox->upkeep_mark = outbox->drafts.last_number;
+	advance(outbox);
+}
+
+static void advance(void *context)
+{
+	struct tr_outbox *outbox = context;
+	struct tr_courier *courier = &outbox->courier;
+
+	if (tr_loop_is_stopping(outbox->agent->loop) && !courier->sending)
+		outbox->parked = true;
+	if (outbox->delivered || outbox->parked || outbox->wants_successor)
+		tr_courier_stop(outbox);
+	tr_courier_send(outbox, (struct tr_bytes){ 0 });
+	if (outbox->running)
+		return;
+	if (outbox->delivered || outbox->parked) {
+		if (!outbox->has_source)
+			finish(outbox);
+		return;
+	}
+	if (!courier->uplink && !outbox->wants_load && !outbox->wants_successor)
+		tr_courier_start(outbox);
+	if (needs_upkeep(outbox) && !tr_timer_is_running(outbox->upkeep))
+		tr_timer_start(outbox->upkeep, UPKEEP_MS);
+	start_run_if_needed(outbox);
+}
+
+static void on_stop_deadline(void *context)
+{
+	((struct tr_outbox *)context)->parked = true;
+	advance(context);
+}
+
+/* While the link is up, a stopping agent takes a moment to deliver what it has. */
+static void on_stop(void *context)
+{
+	struct tr_outbox *outbox = context;
+
+	tr_timer_start(outbox->stop_deadline, outbox->agent->settings.stop_wait_ms);
+	advance(outbox);
+}
+
+struct tr_outbox *tr_outbox_new(struct tr_agent *agent, const struct tr_uuid *name, char *label)
+{
+	struct tr_outbox *outbox = tr_new(struct tr_outbox);
+	const struct tr_agent_settings *settings = &agent->settings;
+
+	outbox->agent = agent;
+	outbox->label = label;
+	outbox->spool = tr_spool_new(agent->state_fd, name, settings->codec,
+				     TR_MIN(settings->spool_size / FILES_PER_SPOOL, MAX_FILE_SIZE));
+	outbox->spooled = tr_spool_status(outbox->spool);
+	tr_beacons_init(&outbox->beacons);
+	outbox->advance = (struct tr_task){ .run = advance, .context = outbox };
+	outbox->stop = (struct tr_task){ .run = on_stop, .context = outbox };
+	outbox->upkeep = tr_timer_new(agent->loop, on_upkeep_due, outbox);
+	outbox->stop_deadline = tr_timer_new(agent->loop, on_stop_deadline, outbox);
+	tr_loop_on_stop(agent->loop, &outbox->stop);
+	cds_list_add_tail(&outbox->link, &agent->outboxes);
+	return outbox;
+}

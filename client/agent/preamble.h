@@ -1,0 +1,22 @@
+/*
+ * What a session's past means for its future: its open chunks and streams, and their metadata.
+ * With it, batches from the middle of a session can go on in a successor that is readable alone.
+ */
+#pragma once
+
+#include "client/agent/drafts.h"
+
+struct tr_preamble;
+
+struct tr_preamble *tr_preamble_new(void);
+
+/* Accepts NULL. */
+void tr_preamble_free(struct tr_preamble *preamble);
+
+/* Takes the session's next record. Batches that hold only packets may be left out. */
+void tr_preamble_add(struct tr_preamble *preamble, const struct tr_record *record);
+
+void tr_preamble_set_predecessor(struct tr_preamble *preamble, const struct tr_uuid *id);
+
+/* Adds the records that bring a new session to the same point. */
+void tr_preamble_write(const struct tr_preamble *preamble, struct tr_drafts *out);

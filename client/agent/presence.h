@@ -1,0 +1,12 @@
+/* The agent's control connection: shows the relay that it is there, and the log how the link is. */
+#pragma once
+
+#include "client/agent/agent.h"
+
+/* Sets the agent's `presence`, until the loop stops. */
+void tr_presence_start(struct tr_agent *agent);
+
+bool tr_presence_is_up(const struct tr_presence *presence);
+
+/* Why the link last failed, or "". */
+const char *tr_presence_error(const struct tr_presence *presence);

@@ -1,0 +1,313 @@
+#include "client/agent/spool.h"
+
+#include "client/agent/agent.h"
+#include "client/agent/lineage.h"
+#include "client/agent/spool_file.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/io/fs.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define READ_SIZE (256 * TR_KIB)
+#define TAIL_SHARE \
+	64 /* a delivered last file is kept while it is this much smaller than a full one */
+
+struct tr_spool {
+	int at;
+	char *folder;
+	enum tr_codec codec;
+	uint64_t file_size;
+	struct tr_spool_file *files; /* never empty; their batches are numbered without a break */
+	size_t file_count;
+	uint64_t earlier_bytes; /* of all files but the last */
+	bool ends_whole;
+	bool folder_synced;
+	struct tr_lineage lineage;
+	uint64_t cursor_number; /* where the last read ended */
+	uint64_t cursor_offset;
+};
+
+static struct tr_spool_file *last_file(const struct tr_spool *spool)
+{
+	return &spool->files[spool->file_count - 1];
+}
+
+static uint64_t end_of(const struct tr_spool_file *file)
+{
+	return file->first + file->count;
+}
+
+static void add_file(struct tr_spool *spool, uint64_t first)
+{
+	if (spool->file_count > 0) {
+		tr_spool_file_close(last_file(spool));
+		spool->earlier_bytes += tr_spool_file_size(last_file(spool));
+	}
+	TR_APPEND(spool->files, spool->file_count,
+		  tr_spool_file_at(spool->at, spool->folder, first));
+	spool->folder_synced = false;
+}
+
+struct tr_spool *tr_spool_new(int state_fd, const struct tr_uuid *name, enum tr_codec codec,
+			      uint64_t file_size)
+{
+	struct tr_spool *spool = tr_new(struct tr_spool);
+	char hex[2 * sizeof(*name) + 1];
+
+	tr_text_hex(hex, name->bytes, sizeof(*name));
+	*spool = (struct tr_spool){ state_fd, tr_format(TR_SPOOL_FOLDER "/%s", hex), codec,
+				    file_size, .ends_whole = true };
+	tr_lineage_init(&spool->lineage, name);
+	add_file(spool, 1);
+	return spool;
+}
+
+static void release_files(struct tr_spool *spool)
+{
+	for (size_t i = 0; i < spool->file_count; i++)
+		tr_spool_file_release(&spool->files[i]);
+	spool->file_count = 0;
+}
+
+void tr_spool_free(struct tr_spool *spool)
+{
+	if (!spool)
+		return;
+	release_files(spool);
+	free(spool->files);
+	tr_lineage_release(&spool->lineage);
+	free(spool->folder);
+	free(spool);
+}
+
+/* Returns whether later files can still follow. */
+static bool load_file(struct tr_spool *spool, uint64_t first, struct tr_error *err)
+{
+	if (spool->file_count > 0 && first != end_of(last_file(spool)))
+		return tr_fail(err, TR_FAULT_DAMAGED, "%s lacks batch %" PRIu64, spool->folder,
+			       end_of(last_file(spool)));
+	add_file(spool, first);
+	return tr_spool_file_scan(last_file(spool), err);
+}
+
+bool tr_spool_load(struct tr_spool *spool, struct tr_error *err)
+{
+	struct tr_fs_listing listing;
+	bool intact = true;
+	uint64_t first = 0;
+
+	if (!tr_lineage_load(&spool->lineage, spool->at, spool->folder, err) ||
+	    !tr_fs_list(spool->at, spool->folder, &listing, err))
+		return false;
+	release_files(spool);
+	for (size_t i = 0; intact && i < listing.count; i++)
+		if (tr_spool_file_parse_name(listing.entries[i].name, &first) &&
+		    first >= spool->lineage.resumes_at)
+			intact = load_file(spool, first, err);
+	tr_fs_listing_free(&listing);
+	if (spool->file_count == 0)
+		add_file(spool, spool->lineage.resumes_at);
+	if (spool->files[0].first != spool->lineage.resumes_at)
+		tr_lineage_drop_opening(&spool->lineage);
+	if (intact || err->fault != TR_FAULT_DAMAGED)
+		return intact;
+	tr_log_warning("%s; what came before it will be sent", err->text);
+	return true;
+}
+
+/* The preamble sorts last, so the session's id lasts as long as any of its batches. */
+void tr_spool_remove_files(struct tr_spool *spool)
+{
+	struct tr_fs_listing listing;
+	struct tr_error err;
+
+	if (!tr_fs_list(spool->at, spool->folder, &listing, &err))
+		return;
+	for (size_t i = 0; i < listing.count; i++) {
+		char *path = tr_format("%s/%s", spool->folder, listing.entries[i].name);
+		if (!tr_fs_remove(spool->at, path, &err))
+			tr_log_warning("%s; remove it by hand", err.text);
+		free(path);
+	}
+	tr_fs_listing_free(&listing);
+	tr_fs_remove_folder(spool->at, spool->folder);
+}
+
+bool tr_spool_append(struct tr_spool *spool, const struct tr_drafts *drafts, struct tr_error *err)
+{
+	bool written = drafts->count > 0 || tr_spool_file_flush(last_file(spool), err);
+
+	for (size_t i = 0; i < drafts->count; i++) {
+		const struct tr_draft *draft = &drafts->items[i];
+		struct tr_spool_file *file = last_file(spool);
+		/* A file starts with a whole record, so that a successor can start with any file.
+		 */
+		if (file->written >= spool->file_size && spool->ends_whole &&
+		    tr_buffer_size(&file->unwritten) == 0) {
+			add_file(spool, draft->number);
+			file = last_file(spool);
+		}
+		struct tr_blob *batch =
+			tr_batch_encode(draft->number, &draft->records, spool->codec);
+		written = tr_spool_file_append(file, tr_blob_bytes(batch), err);
+		tr_blob_put(batch);
+		file->has_structure |= draft->has_structure;
+		spool->ends_whole = draft->ends_whole;
+	}
+	return written;
+}
+
+bool tr_spool_sync(struct tr_spool *spool, struct tr_error *err)
+{
+	for (size_t i = 0; i < spool->file_count; i++)
+		if (!tr_spool_file_sync(&spool->files[i], err))
+			return false;
+	if (!spool->folder_synced)
+		spool->folder_synced = tr_fs_sync_folder(spool->at, spool->folder, err) &&
+				       tr_fs_sync_folder(spool->at, TR_SPOOL_FOLDER, err) &&
+				       tr_fs_sync_folder(spool->at, ".", err);
+	return spool->folder_synced;
+}
+
+static void put_for_relay(const struct tr_spool *spool, struct tr_bytes batch, uint64_t number,
+			  struct tr_buffer *out)
+{
+	uint8_t *copy = tr_buffer_extend(out, batch.size);
+
+	memcpy(copy, batch.data, batch.size);
+	if (spool->lineage.shift != 0)
+		tr_batch_renumber(copy, batch.size, number + spool->lineage.shift);
+}
+
+static bool read_files(struct tr_spool *spool, uint64_t wanted, struct tr_buffer *out,
+		       struct tr_error *err)
+{
+	const struct tr_spool_file *file = spool->files;
+	struct tr_buffer batches = { 0 };
+	struct tr_batch_header header;
+	bool readable = true;
+
+	while (file < last_file(spool) && wanted >= end_of(file))
+		file++;
+	if (spool->cursor_number <= file->first || spool->cursor_number > wanted) {
+		spool->cursor_number = file->first;
+		spool->cursor_offset = 0;
+	}
+	while (readable && spool->cursor_number <= wanted) {
+		readable = tr_spool_file_read(file, spool->cursor_offset, READ_SIZE, &batches, err);
+		for (struct tr_cursor rest = tr_cursor_over(tr_buffer_bytes(&batches));
+		     rest.left > 0;) {
+			struct tr_bytes batch = tr_take_batch(&rest, &header);
+			if (spool->cursor_number >= wanted)
+				put_for_relay(spool, batch, spool->cursor_number, out);
+			spool->cursor_number++;
+			spool->cursor_offset += batch.size;
+		}
+		tr_buffer_clear(&batches);
+	}
+	tr_buffer_free(&batches);
+	return readable;
+}
+
+bool tr_spool_read(struct tr_spool *spool, uint64_t first, struct tr_buffer *out,
+		   struct tr_error *err)
+{
+	struct tr_cursor opening = tr_cursor_over(tr_buffer_bytes(&spool->lineage.opening));
+	struct tr_batch_header header;
+
+	if (first > spool->lineage.opening_count)
+		return read_files(spool, first - spool->lineage.shift, out, err);
+	for (struct tr_bytes batch; (batch = tr_take_batch(&opening, &header)).size > 0;) {
+		if (header.number == first) {
+			tr_put(out, batch.data, batch.size);
+			return true;
+		}
+	}
+	return tr_fail(err, TR_FAULT_DAMAGED, "%s/" TR_LINEAGE_NAME " lacks a batch",
+		       spool->folder);
+}
+
+static bool absorb_file(struct tr_spool *spool, const struct tr_spool_file *file,
+			struct tr_error *err)
+{
+	struct tr_buffer batches = { 0 };
+	bool absorbed = true;
+
+	spool->lineage.unsaved = true;
+	for (uint64_t offset = 0; absorbed && offset < tr_spool_file_size(file);) {
+		absorbed = tr_spool_file_read(file, offset, READ_SIZE, &batches, err) &&
+			   tr_lineage_absorb(&spool->lineage, tr_buffer_bytes(&batches), err);
+		offset += tr_buffer_size(&batches);
+		tr_buffer_clear(&batches);
+	}
+	tr_buffer_free(&batches);
+	return absorbed;
+}
+
+static bool is_delivered(const struct tr_spool *spool, const struct tr_spool_file *file,
+			 uint64_t durable)
+{
+	return end_of(file) + spool->lineage.shift <= durable + 1;
+}
+
+/* Whatever fails, the files go: the relay has them, and a full disk needs the room. */
+static bool drop_files(struct tr_spool *spool, size_t count, struct tr_error *err)
+{
+	struct tr_lineage *lineage = &spool->lineage;
+	bool clean = true;
+
+	for (size_t i = 0; i < count; i++)
+		clean &=
+			!spool->files[i].has_structure || absorb_file(spool, &spool->files[i], err);
+	tr_lineage_drop_opening(lineage);
+	lineage->resumes_at = spool->files[count].first;
+	clean &= !lineage->unsaved || tr_lineage_save(lineage, spool->at, spool->folder, err);
+	for (size_t i = 0; i < count; i++) {
+		clean &= tr_fs_remove(spool->at, spool->files[i].path, err);
+		spool->earlier_bytes -= tr_spool_file_size(&spool->files[i]);
+		tr_spool_file_release(&spool->files[i]);
+	}
+	spool->file_count -= count;
+	memmove(spool->files, spool->files + count, spool->file_count * sizeof(*spool->files));
+	return clean;
+}
+
+bool tr_spool_release(struct tr_spool *spool, uint64_t durable, struct tr_error *err)
+{
+	const struct tr_spool_file *last = last_file(spool);
+	bool clean = true;
+	size_t count = 0;
+
+	if (is_delivered(spool, last, durable) && spool->ends_whole &&
+	    (last->written > spool->file_size / TAIL_SHARE ||
+	     tr_buffer_size(&last->unwritten) > 0)) {
+		add_file(spool, end_of(last));
+		clean = tr_spool_file_flush(last_file(spool), err); /* Its name keeps the count. */
+	}
+	while (count + 1 < spool->file_count && is_delivered(spool, &spool->files[count], durable))
+		count++;
+	return (count == 0 || drop_files(spool, count, err)) && clean;
+}
+
+bool tr_spool_start_successor(struct tr_spool *spool, struct tr_error *err)
+{
+	tr_lineage_branch(&spool->lineage, spool->files[0].first, spool->codec);
+	return tr_lineage_save(&spool->lineage, spool->at, spool->folder, err);
+}
+
+struct tr_spool_status tr_spool_status(const struct tr_spool *spool)
+{
+	const struct tr_lineage *lineage = &spool->lineage;
+	const struct tr_spool_file *last = last_file(spool);
+
+	return (struct tr_spool_status){
+		.id = lineage->id,
+		.shift = lineage->shift,
+		.oldest = spool->files[0].first + lineage->shift - lineage->opening_count,
+		.end = end_of(last) + lineage->shift,
+		.bytes = spool->earlier_bytes + tr_spool_file_size(last),
+		.unwritten_bytes = tr_buffer_size(&last->unwritten),
+	};
+}

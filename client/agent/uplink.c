@@ -1,0 +1,138 @@
+#include "client/agent/uplink.h"
+
+#include "common/base/random.h"
+#include "common/io/dial.h"
+
+#define FIRST_PAUSE_MS ((uint64_t)200)
+#define LONGEST_PAUSE_MS ((uint64_t)10000)
+#define PROVEN_AFTER_MS \
+	3000 /* a connection that is refused soon after its Welcome has not worked */
+
+struct tr_uplink {
+	struct tr_agent *agent;
+	const struct tr_uplink_ops *ops;
+	void *owner;
+	struct tr_timer *pause;
+	uint64_t pause_ms;
+	struct tr_dial *dial;
+	struct tr_channel *channel;
+	bool welcomed;
+	uint64_t welcomed_at_ms;
+};
+
+static void go_down(struct tr_uplink *uplink, const struct tr_error *why)
+{
+	if (uplink->welcomed &&
+	    tr_loop_now_ms(uplink->agent->loop) - uplink->welcomed_at_ms >= PROVEN_AFTER_MS)
+		uplink->pause_ms = FIRST_PAUSE_MS;
+	tr_channel_close(uplink->channel);
+	uplink->channel = NULL;
+	uplink->welcomed = false;
+	/* The jitter keeps a fleet from coming back to a restarted relay all at once. */
+	tr_timer_start(uplink->pause,
+		       uplink->pause_ms / 2 + tr_random_u64() % (uplink->pause_ms / 2));
+	uplink->pause_ms = TR_MIN(2 * uplink->pause_ms, LONGEST_PAUSE_MS);
+	uplink->ops->on_down(uplink->owner, why);
+}
+
+static bool take_message(struct tr_uplink *uplink, const Tracerelay__Message *message,
+			 struct tr_error *err)
+{
+	if (message->body_case == TRACERELAY__MESSAGE__BODY_REFUSAL ||
+	    uplink->welcomed == (message->body_case == TRACERELAY__MESSAGE__BODY_WELCOME)) {
+		tr_error_from_message(err, message);
+		return false;
+	}
+	if (!uplink->welcomed)
+		uplink->welcomed_at_ms = tr_loop_now_ms(uplink->agent->loop);
+	uplink->welcomed = true;
+	return uplink->ops->on_message(uplink->owner, message, err);
+}
+
+static void pump(void *context)
+{
+	struct tr_uplink *uplink = context;
+	struct tr_error err;
+
+	for (;;) {
+		struct tr_frame frame = { 0 };
+		enum tr_io result = tr_channel_receive(uplink->channel, &frame, &err);
+		if (result == TR_IO_AGAIN)
+			break;
+		bool taken = result == TR_IO_OK && take_message(uplink, frame.message, &err);
+		tr_frame_free(&frame);
+		if (!taken) {
+			go_down(uplink, &err);
+			return;
+		}
+	}
+	if (uplink->ops->on_idle)
+		uplink->ops->on_idle(uplink->owner);
+}
+
+static void on_dialled(void *context, int fd, const struct tr_error *err)
+{
+	struct tr_uplink *uplink = context;
+	struct tr_agent *agent = uplink->agent;
+
+	uplink->dial = NULL;
+	if (fd < 0) {
+		go_down(uplink, err);
+		return;
+	}
+	uplink->channel =
+		tr_channel_new(agent->loop, fd, tr_identity_connect(agent->identity), pump, uplink);
+	uplink->ops->on_connected(uplink->owner);
+}
+
+static void dial(void *context)
+{
+	struct tr_uplink *uplink = context;
+	struct tr_agent *agent = uplink->agent;
+
+	uplink->dial =
+		tr_dial_start(agent->loop, tr_identity_relay(agent->identity), on_dialled, uplink);
+}
+
+struct tr_uplink *tr_uplink_new(struct tr_agent *agent, const struct tr_uplink_ops *ops,
+				void *owner)
+{
+	struct tr_uplink *uplink = tr_new(struct tr_uplink);
+
+	*uplink = (struct tr_uplink){ agent, ops, owner, tr_timer_new(agent->loop, dial, uplink),
+				      .pause_ms = FIRST_PAUSE_MS };
+	tr_timer_start(uplink->pause, 0);
+	return uplink;
+}
+
+void tr_uplink_free(struct tr_uplink *uplink)
+{
+	if (!uplink)
+		return;
+	tr_dial_cancel(uplink->dial);
+	tr_channel_close(uplink->channel);
+	tr_timer_free(uplink->pause);
+	free(uplink);
+}
+
+void tr_uplink_send_hello(struct tr_uplink *uplink, Tracerelay__SessionOffer *offer)
+{
+	Tracerelay__Hello hello = TRACERELAY__HELLO__INIT;
+	Tracerelay__Message message = TR_MESSAGE(HELLO, hello, &hello);
+
+	hello.version = TR_LINK_VERSION;
+	hello.software = (char *)PACKAGE_STRING;
+	hello.session = offer;
+	tr_channel_send(uplink->channel, &message);
+}
+
+struct tr_channel *tr_uplink_channel(const struct tr_uplink *uplink)
+{
+	return uplink->welcomed ? uplink->channel : NULL;
+}
+
+void tr_uplink_hurry(struct tr_uplink *uplink)
+{
+	if (tr_timer_is_running(uplink->pause))
+		tr_timer_start(uplink->pause, 0);
+}

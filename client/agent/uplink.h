@@ -1,0 +1,37 @@
+/* A connection to the relay that is made again whenever it fails, after a pause that grows. */
+#pragma once
+
+#include "client/agent/agent.h"
+#include "common/io/channel.h"
+
+struct tr_uplink;
+
+/* None of these runs from within the functions below, and none may free the uplink. */
+struct tr_uplink_ops {
+	/* Sends the Hello, with tr_uplink_send_hello(). */
+	void (*on_connected)(void *owner);
+
+	/* The first is the Welcome. Failing drops the connection. */
+	bool (*on_message)(void *owner, const Tracerelay__Message *message, struct tr_error *err);
+
+	/* After any messages, and when output has drained. May be NULL. */
+	void (*on_idle)(void *owner);
+
+	void (*on_down)(void *owner, const struct tr_error *why);
+};
+
+/* Connects on a later turn of the loop. */
+struct tr_uplink *tr_uplink_new(struct tr_agent *agent, const struct tr_uplink_ops *ops,
+				void *owner);
+
+/* Accepts NULL. */
+void tr_uplink_free(struct tr_uplink *uplink);
+
+/* `offer` is NULL on the agent's control connection. */
+void tr_uplink_send_hello(struct tr_uplink *uplink, Tracerelay__SessionOffer *offer);
+
+/* NULL unless the relay has sent its Welcome. */
+struct tr_channel *tr_uplink_channel(const struct tr_uplink *uplink);
+
+/* Ends the pause, if it is in one. */
+void tr_uplink_hurry(struct tr_uplink *uplink);
