@@ -1,6 +1,8 @@
 /* Sessions from start to end: streaming, live, snapshots, and old producers. */
 #include "tests/unit/lttng_producer.h"
 
+#include <string.h>
+
 #define SINK (network.sinks[0])
 
 static const struct tr_session_opened *session_of(size_t sink)
@@ -38,7 +40,7 @@ NETWORK_TEST(plain_recording)
 	const struct tr_packet *packet = &fake_sink_last(SINK, TR_RECORD_PACKET)->packet;
 	struct tr_index_entry entry = { 4096, 8 * 215, 1, 1000, 3, 4, 5, 1 };
 	ck_assert(packet->has_index && packet->size == 215 && packet->padding == 297);
-	ck_assert_mem_eq(&packet->index, &entry, sizeof(entry));
+	ck_assert(memcmp(&packet->index, &entry, sizeof(entry)) == 0);
 }
 
 NETWORK_TEST(session_that_never_started_ends_cleanly)
