@@ -285,6 +285,7 @@ void tr_catalog_mark_ready(struct tr_catalog *catalog, struct tr_buffer_set *set
 		if (stream->ready)
 			continue;
 		stream->ready = true;
+		stream->ready_at = catalog->latest_time;
 		*(catalog->last_ready ? &catalog->last_ready->next_ready : &catalog->first_ready) =
 			stream;
 		catalog->last_ready = stream;

@@ -63,6 +63,7 @@ struct tr_stream {
 	struct cds_list_head segments; /* those that exist, oldest first */
 	struct tr_stream *next_ready;
 	bool ready;
+	uint64_t ready_at; /* the catalog's latest_time then: its events all come later */
 
 	/* The writer's. */
 	struct tr_chunk *chunk;	    /* or NULL */
@@ -118,6 +119,7 @@ struct tr_catalog {
 	size_t stream_count;
 	struct tr_stream *first_ready; /* streams that viewers may see; whole groups join at once */
 	struct tr_stream *last_ready;
+	uint64_t latest_time; /* of all its packets and beacons since it was opened or loaded */
 	bool ended;	/* every stream is closed, and none will follow */
 	bool withdrawn; /* after a disk fault: what it says may no longer be on the disk */
 	/*

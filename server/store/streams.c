@@ -190,6 +190,11 @@ static bool make_room(struct tr_store *store, struct tr_stream *stream, uint64_t
 	       (tr_stream_is_metadata(stream) || tr_store_catch_up(store, err));
 }
 
+static void note_time(struct tr_catalog *catalog, uint64_t time)
+{
+	catalog->latest_time = TR_MAX(catalog->latest_time, time);
+}
+
 static void publish_packet(struct tr_stream *stream, const struct tr_packet *packet)
 {
 	struct tr_progress *progress = &stream->progress;
@@ -223,6 +228,7 @@ static bool append(struct tr_store *store, struct tr_stream *stream, const struc
 	tr_catalog_lock(store->catalog);
 	if (record->kind == TR_RECORD_PACKET) {
 		publish_packet(stream, &record->packet);
+		note_time(store->catalog, record->packet.index.end_time);
 	} else {
 		stream->segment->bytes += record->payload.size;
 		stream->progress.metadata_writes++;
@@ -265,6 +271,7 @@ void tr_store_note_beacon(struct tr_store *store, const struct tr_record *record
 	if (record->beacon.time < (progress->has_beacon ? progress->beacon_time : progress->end_time))
 		return;
 	tr_catalog_lock(store->catalog);
+	note_time(store->catalog, record->beacon.time);
 	progress->has_beacon = true;
 	progress->beacon_time = record->beacon.time;
 	if (!progress->has_class)

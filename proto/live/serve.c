@@ -1,0 +1,281 @@
+/* What a stream gives its viewer next: indexes, beacons, packets and metadata. */
+#include "proto/live/state.h"
+
+#include "common/base/text.h"
+
+#include <string.h>
+
+#define TSDL_SIGNATURE "/* CTF 1.8 */\n"
+
+static void *feed_of(const struct tr_live_cursor *cursor)
+{
+	return cursor->trace->session->attachment.feed;
+}
+
+/* The text that the viewer lacks. It is counted as text, since a clear sends it all again. */
+static enum tr_live_result unsent_text(struct tr_live_state *state, struct tr_live_trace *trace,
+				       struct tr_bytes *unsent)
+{
+	void *feed = trace->session->attachment.feed;
+	uint64_t version =
+		state->source->metadata_progress(state->context, feed, trace->metadata).version;
+	struct tr_bytes text;
+
+	*unsent = (struct tr_bytes){ 0 };
+	if (trace->text_is_current && trace->text_version == version)
+		return TR_LIVE_OK;
+	enum tr_live_result result =
+		state->source->metadata(state->context, feed, trace->metadata, version, &text);
+	if (result != TR_LIVE_OK)
+		return result;
+	if (text.size > trace->text_sent)
+		*unsent = (struct tr_bytes){ text.data + trace->text_sent,
+					     text.size - trace->text_sent };
+	trace->text_version = version;
+	trace->text_is_current = unsent->size == 0;
+	return TR_LIVE_OK;
+}
+
+enum tr_live_result tr_live_metadata(struct tr_live_state *state, struct tr_live_trace *trace,
+				     struct tr_buffer *out)
+{
+	const struct tr_live_attachment *attachment = &trace->session->attachment;
+	bool closed =
+		state->source->metadata_progress(state->context, attachment->feed, trace->metadata)
+			.closed;
+	struct tr_bytes text;
+	enum tr_live_result result = unsent_text(state, trace, &text);
+
+	if (result != TR_LIVE_OK)
+		return result;
+	if (text.size == 0) {
+		/* A viewer that has had nothing asks for ever, unless it is told to stop. */
+		bool never = trace->text_sent == 0 && closed;
+		tr_live_put_metadata_head(out, never ? TR_METADATA_CLOSED : TR_METADATA_NOTHING_NEW,
+					  0);
+		return TR_LIVE_OK;
+	}
+	/* babeltrace2 2.0 wants the signature at the start of every batch. */
+	const char *lead =
+		trace->text_sent > 0 && attachment->format == TR_CTF_1_8 ? TSDL_SIGNATURE : "";
+	tr_live_put_metadata_head(out, TR_STATUS_OK, strlen(lead) + text.size);
+	tr_put(out, lead, strlen(lead));
+	tr_put(out, text.data, text.size);
+	trace->text_sent += text.size;
+	trace->text_is_current = true;
+	return TR_LIVE_OK;
+}
+
+static void advance(struct tr_live_state *state, struct tr_live_cursor *cursor, uint64_t time)
+{
+	cursor->time = TR_MAX(cursor->time, time);
+	cursor->answered = true;
+	state->horizon = TR_MAX(state->horizon, time);
+}
+
+static void give_beacon(struct tr_live_state *state, struct tr_live_cursor *cursor, uint64_t time,
+			uint64_t class_id, struct tr_live_index_reply *reply)
+{
+	reply->status = TR_INDEX_IDLE;
+	reply->index = (struct tr_index_entry){ .end_time = time, .class_id = class_id };
+	cursor->floor = time;
+	cursor->idle_since_packet = true;
+	advance(state, cursor, time);
+}
+
+static enum tr_live_result give_packet(struct tr_live_state *state, struct tr_live_cursor *cursor,
+				       const struct tr_live_packet *packet,
+				       struct tr_live_index_reply *reply)
+{
+	struct tr_bytes text;
+	enum tr_live_result result = unsent_text(state, cursor->trace, &text);
+
+	if (result != TR_LIVE_OK)
+		return result;
+	reply->status = TR_STATUS_OK;
+	reply->flags = text.size > 0 ? TR_FLAG_NEW_METADATA : 0;
+	reply->index = packet->index;
+	reply->index.begin_time = TR_MAX(packet->index.begin_time, cursor->floor);
+	reply->index.end_time = TR_MAX(packet->index.end_time, cursor->floor);
+	cursor->packet = *packet;
+	cursor->next = packet->ordinal + 1;
+	cursor->has_packet = true;
+	cursor->readable = true;
+	cursor->idle_since_packet = false;
+	advance(state, cursor, reply->index.end_time);
+	return TR_LIVE_OK;
+}
+
+/* babeltrace 1.5 takes a stream's class from its first answer, so that cannot be its end. */
+static bool lacks_class(const struct tr_live_state *state, const struct tr_live_cursor *cursor)
+{
+	return state->dialect == TR_BABELTRACE_1 && !cursor->answered;
+}
+
+/* Makes the viewer ask for new streams, without taking its time any further. */
+static void point_to_new_streams(struct tr_live_state *state, struct tr_live_cursor *cursor,
+				 const struct tr_live_progress *progress,
+				 struct tr_live_index_reply *reply)
+{
+	if (state->dialect == TR_BABELTRACE_2_1) {
+		reply->flags = TR_FLAG_NEW_STREAMS;
+	} else if (!progress->has_class) {
+		return;
+	} else if (state->dialect == TR_BABELTRACE_2_0) {
+		/* It heeds the flag only on a packet's index, but the packet may have no bytes. */
+		reply->status = TR_STATUS_OK;
+		reply->flags = TR_FLAG_NEW_STREAMS;
+		reply->index.class_id = progress->class_id;
+	} else if (lacks_class(state, cursor)) {
+		give_beacon(state, cursor, cursor->floor, progress->class_id, reply);
+	} else {
+		/* 1.5 hangs on such an index, but it asks by itself once it has no streams. */
+		state->restarting = true;
+		tr_live_hide_cursor(state, cursor);
+		reply->status = TR_INDEX_FINISHED;
+	}
+}
+
+/*
+ * babeltrace2 2.0 dates a loss from the end of the packet before it, and fails if a beacon has
+ * taken it beyond that.
+ */
+static bool would_report_late_loss(const struct tr_live_state *state,
+				   const struct tr_live_cursor *cursor,
+				   const struct tr_live_packet *packet)
+{
+	const struct tr_live_packet *last = &cursor->packet;
+
+	return state->dialect == TR_BABELTRACE_2_0 && cursor->has_packet &&
+	       cursor->idle_since_packet &&
+	       (packet->ordinal > last->ordinal + 1 ||
+		packet->index.sequence > last->index.sequence + 1 ||
+		packet->index.events_discarded > last->index.events_discarded);
+}
+
+/* Under a new handle the stream has no past. It is announced before the old one ends. */
+static void reopen(struct tr_live_state *state, struct tr_live_cursor *cursor,
+		   const struct tr_live_progress *progress, struct tr_live_index_reply *reply)
+{
+	char text[2048];
+
+	tr_text_print(text, sizeof(text),
+		      "stream %s/%s of %s continues after a clear or a loss, which babeltrace2 2.0 "
+		      "cannot show; babeltrace2 2.1 can",
+		      cursor->stream.directory, cursor->stream.name,
+		      cursor->trace->session->attachment.label);
+	state->source->notice(state->context, text);
+	tr_live_hide_cursor(state, cursor);
+	cursor->has_events = true;
+	point_to_new_streams(state, cursor, progress, reply);
+}
+
+static enum tr_live_result find_packet(struct tr_live_state *state, struct tr_live_cursor *cursor,
+				       uint64_t packets, struct tr_live_packet *packet)
+{
+	*packet = (struct tr_live_packet){ 0 };
+	while (!packet->found && cursor->next < packets) {
+		enum tr_live_result result = state->source->take(
+			state->context, feed_of(cursor), cursor->stream.data, cursor->next, packet);
+		if (result != TR_LIVE_OK)
+			return result;
+		if (packet->ordinal >= cursor->end)
+			packet->found = false;
+		if (!packet->found)
+			cursor->next = packet->ordinal;
+	}
+	if (!packet->found)
+		state->source->release(state->context, feed_of(cursor), cursor->stream.data);
+	return TR_LIVE_OK;
+}
+
+static void finish(struct tr_live_state *state, struct tr_live_cursor *cursor,
+		   const struct tr_live_progress *progress, struct tr_live_index_reply *reply)
+{
+	if (lacks_class(state, cursor)) {
+		give_beacon(state, cursor, cursor->floor, progress->class_id, reply);
+		return;
+	}
+	tr_live_remove_cursor(state, cursor);
+	reply->status = TR_INDEX_FINISHED;
+}
+
+enum tr_live_result tr_live_next_index(struct tr_live_state *state, struct tr_live_cursor *cursor,
+				       struct tr_live_index_reply *reply)
+{
+	/* Progress is read before the survey, which thus sees every stream with earlier events. */
+	struct tr_live_progress progress = tr_live_cursor_progress(state, cursor);
+	struct tr_live_packet packet;
+
+	*reply = (struct tr_live_index_reply){ .status = TR_INDEX_RETRY };
+	cursor->readable = false;
+	enum tr_live_result result = find_packet(state, cursor, progress.packets, &packet);
+	if (result != TR_LIVE_OK)
+		return result;
+	if (!packet.found && progress.closed) {
+		finish(state, cursor, &progress, reply);
+		return TR_LIVE_OK;
+	}
+
+	uint64_t wanted = packet.found ? packet.index.end_time : progress.time;
+	uint64_t limit = wanted;
+	bool showable = false;
+	result = tr_live_survey(state, wanted, &limit, &showable);
+	if (result != TR_LIVE_OK)
+		return result;
+
+	if (showable || state->restarting)
+		point_to_new_streams(state, cursor, &progress, reply);
+	else if (packet.found && would_report_late_loss(state, cursor, &packet))
+		reopen(state, cursor, &progress, reply);
+	else if (packet.found && limit == wanted)
+		return give_packet(state, cursor, &packet, reply);
+	else if (!packet.found && progress.has_class &&
+		 (limit > cursor->time || (!cursor->answered && limit >= cursor->time)))
+		give_beacon(state, cursor, limit, progress.class_id, reply);
+	return TR_LIVE_OK;
+}
+
+static void store_times(uint8_t to[16], uint64_t begin, uint64_t end, bool big_endian)
+{
+	tr_store_big_endian(to, big_endian ? begin : __builtin_bswap64(begin), 8);
+	tr_store_big_endian(to + 8, big_endian ? end : __builtin_bswap64(end), 8);
+}
+
+/*
+ * LTTng begins a stream's first packet when it makes the buffer, some time before it tells the
+ * relay of the stream. A viewer may have gone past that time meanwhile, though not past any event,
+ * so its copy of the packet begins where the viewer is. LTTng's two times follow the magic number,
+ * UUID and class, and since 2.8 the instance. A packet of any other shape is left alone.
+ */
+static void raise_times(uint8_t *head, size_t size, const struct tr_index_entry *index,
+			uint64_t floor)
+{
+	for (size_t offset = 24; offset <= 32 && offset + 16 <= size; offset += 8) {
+		bool big_endian = head[0] == 0xc1 && head[1] == 0xfc;
+		uint8_t stored[16];
+
+		store_times(stored, index->begin_time, index->end_time, big_endian);
+		if (memcmp(head + offset, stored, sizeof(stored)) == 0) {
+			store_times(head + offset, floor, TR_MAX(index->end_time, floor),
+				    big_endian);
+			return;
+		}
+	}
+}
+
+enum tr_live_result tr_live_read(struct tr_live_state *state, const struct tr_live_cursor *cursor,
+				 uint64_t offset, size_t size, struct tr_buffer *out)
+{
+	struct tr_bytes bytes;
+	enum tr_live_result result =
+		state->source->read(state->context, feed_of(cursor), cursor->stream.data,
+				    cursor->packet.ordinal, offset, size, &bytes);
+
+	if (result != TR_LIVE_OK)
+		return result;
+	uint8_t *copy = memcpy(tr_buffer_extend(out, size), bytes.data, size);
+	if (offset == 0 && cursor->packet.index.begin_time < cursor->floor)
+		raise_times(copy, size, &cursor->packet.index, cursor->floor);
+	return TR_LIVE_OK;
+}
