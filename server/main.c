@@ -12,6 +12,7 @@
 #include "server/store/volume.h"
 #include "server/threads.h"
 
+#include <signal.h>
 #include <time.h>
 
 struct relay {
@@ -55,6 +56,11 @@ static void log_port(const char *purpose, const struct tr_port *port)
 		tr_log_info("listening for %s on %s", purpose, tr_address_text(&port->address).text);
 }
 
+static void on_reload_signal(void *gate)
+{
+	tr_gate_reload(gate);
+}
+
 static bool start_serving(struct relay *relay, struct tr_error *err)
 {
 	struct tr_server *server = &relay->server;
@@ -68,6 +74,7 @@ static bool start_serving(struct relay *relay, struct tr_error *err)
 	relay->gate = tr_gate_new(server, settings->link.fd, err);
 	if (!relay->gate)
 		return false;
+	tr_loop_on_signal(server->loops[0], SIGHUP, on_reload_signal, relay->gate);
 	if (settings->control.enabled) {
 		struct tr_lttng_port_options options = { .sinks = tr_plain_sinks(server),
 							 .allow_clear = !settings->disallow_clear,

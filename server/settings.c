@@ -64,6 +64,17 @@ bool tr_settings_parse(struct tr_settings *settings, int argc, char **argv, int 
 		{ "group-output-by-session", 's', NULL, "store as SESSION/HOST-DATE, not HOST/SESSION-DATE",
 		  .flag = &settings->group_by_session },
 		{ "disallow-clear", 'x', NULL, "refuse 'lttng clear'", .flag = &settings->disallow_clear },
+		{ "cert", 0, "FILE",
+		  "the relay's certificate from an outside authority\n"
+		  "(default: the relay is its own authority)",
+		  .text = &settings->outside.certificate },
+		{ "key", 0, "FILE", "its key", .text = &settings->outside.key },
+		{ "ca", 0, "FILE", "the authority of the peers' certificates",
+		  .text = &settings->outside.authority },
+		{ "roles", 0, "FILE",
+		  "a line of NAME = ROLE for each of those peers;\n"
+		  "SIGHUP reloads these four files",
+		  .text = &settings->outside.roles },
 		{ "threads", 0, "N", "event loops (default: one per core)", .number = &settings->threads },
 		{ "verbose", 'v', NULL, "log more", .flag = &settings->verbose },
 		{ 0 },

@@ -75,10 +75,11 @@ static bool check_new_name(const struct tr_roster *roster, const char *name, str
 	if (!tr_identity_check(name, err))
 		return false;
 	if (other)
-		return tr_fail(err, TR_FAULT_USAGE,
-			       "there is a peer named '%s' already, and letter case does not tell "
-			       "names apart; use that spelling, or another name",
-			       other->name);
+		return tr_fail(
+			err, TR_FAULT_USAGE,
+			"the name '%s' is taken, whatever the letter case; use that spelling "
+			"for that peer, or choose another name",
+			other->name);
 	if (roster->count >= TR_MAX_PEERS)
 		return tr_fail(err, TR_FAULT_LIMIT,
 			       "the relay is at its limit of %d names; use one that it knows again",

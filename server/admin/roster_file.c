@@ -5,7 +5,7 @@
 #include "proto/role.h"
 
 #include <errno.h>
-#include <ini.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MAX_ROLES_FILE_SIZE (4 * TR_MIB)
@@ -105,43 +105,38 @@ bool tr_roster_load(struct tr_roster *roster, const char *state, struct tr_error
 	return false;
 }
 
-struct roles_reading {
-	struct tr_roster *roster;
-	struct tr_error *err;
-	bool failed;
-};
-
-static int read_role(void *context, const char *section, const char *name, const char *role)
+static bool read_role(struct tr_roster *roster, const char *line, struct tr_error *err)
 {
-	struct roles_reading *reading = context;
+	char name[TR_MAX_IDENTITY + 2];
+	char role[16];
+	char more = '#';
 
-	(void)section;
-	if (reading->failed)
-		return 0;
-	struct tr_peer *peer = tr_roster_add(reading->roster, name, reading->err);
-	reading->failed = !peer || !tr_role_parse(role ? role : "", &peer->role, reading->err);
-	if (peer)
-		peer->state = TRACERELAY__PEER__STATE__JOINED;
-	return !reading->failed;
+	line += strspn(line, " \t\r");
+	if (*line == '\0' || *line == '#')
+		return true;
+	if (sscanf(line, "%64[^ \t=] = %15s %c", name, role, &more) < 2 || more != '#')
+		return tr_fail(err, TR_FAULT_USAGE, "expected NAME = ROLE");
+	struct tr_peer *peer = tr_roster_add(roster, name, err);
+	if (!peer)
+		return false;
+	peer->state = TRACERELAY__PEER__STATE__JOINED;
+	return tr_role_parse(role, &peer->role, err);
 }
 
 bool tr_roster_load_roles(struct tr_roster *roster, const char *path, struct tr_error *err)
 {
-	struct roles_reading reading = { .roster = roster, .err = err };
 	struct tr_buffer text = { 0 };
 	bool loaded = tr_fs_load(AT_FDCWD, path, MAX_ROLES_FILE_SIZE, &text, err);
 
-	if (loaded) {
-		tr_put_u8(&text, '\0');
-		tr_error_set(err, TR_FAULT_USAGE, "expected NAME = ROLE");
-		int bad_line = ini_parse_string((const char *)tr_buffer_bytes(&text).data,
-						read_role, &reading);
-		loaded = bad_line == 0;
-		if (!loaded)
-			tr_error_prefix(err, "%s, line %d", path, bad_line);
-	} else {
+	if (!loaded)
 		tr_error_advise(err,
 				"give --roles a file with a line of NAME = ROLE for each peer");
+	tr_put_u8(&text, '\0');
+	char *rest = (char *)tr_buffer_bytes(&text).data;
+	for (int number = 1; loaded && rest; number++) {
+		loaded = read_role(roster, strsep(&rest, "\n"), err);
+		if (!loaded)
+			tr_error_prefix(err, "%s, line %d", path, number);
 	}
 	tr_buffer_free(&text);
 	if (!loaded)

@@ -13,18 +13,9 @@
 #define MAX_STRANGERS 1024
 #define MIN_STRANGERS_PER_LOOP 8
 
-struct post {
-	struct tr_gate *gate;
-	struct tr_loop *loop;
-	struct tr_lobby *lobby;
-	struct tr_task stop;
-	struct tr_task release;
-};
-
 struct tr_gate {
 	struct tr_door door;
-	struct post *posts; /* one for each loop */
-	atomic_size_t running_loops;
+	struct tr_lobby **lobbies; /* one for each loop */
 };
 
 /* Strangers get an eighth of the descriptors and known peers half, which leaves some for traces. */
@@ -38,40 +29,9 @@ static void set_limits(struct tr_door *door)
 	door->max_connections = (size_t)TR_MIN(files.rlim_cur, UINT32_MAX) / 2;
 }
 
-static void release_loop(void *loop)
-{
-	tr_loop_release(loop);
-}
-
-/* No loop may end while another could still hand it a connection. */
-static void on_stop(void *context)
-{
-	struct post *post = context;
-	struct tr_gate *gate = post->gate;
-
-	tr_lobby_close(post->lobby);
-	if (atomic_fetch_sub(&gate->running_loops, 1) > 1)
-		return;
-	for (size_t i = 0; i < gate->door.server->loop_count; i++)
-		tr_loop_post(gate->posts[i].loop, &gate->posts[i].release);
-}
-
-static void open_post(struct tr_gate *gate, struct post *post, struct tr_loop *loop)
-{
-	*post = (struct post){
-		.gate = gate,
-		.loop = loop,
-		.lobby = tr_lobby_new(&gate->door, loop),
-		.stop = { .run = on_stop, .context = post },
-		.release = { .run = release_loop, .context = loop },
-	};
-	tr_loop_hold(loop);
-	tr_loop_on_stop(loop, &post->stop);
-}
-
 static struct tr_lobby *lobby_on(const struct tr_gate *gate, const struct tr_loop *loop)
 {
-	return gate->posts[tr_loop_number(loop)].lobby;
+	return gate->lobbies[tr_loop_number(loop)];
 }
 
 static void on_link_connection(void *gate, struct tr_loop *loop, int fd)
@@ -119,10 +79,9 @@ struct tr_gate *tr_gate_new(struct tr_server *server, int link_fd, struct tr_err
 	struct tr_gate *gate = tr_new(struct tr_gate);
 	gate->door = (struct tr_door){ .server = server, .clerk = clerk };
 	set_limits(&gate->door);
-	gate->posts = tr_alloc(server->loop_count, sizeof(struct post));
-	atomic_init(&gate->running_loops, server->loop_count);
+	gate->lobbies = tr_alloc(server->loop_count, sizeof(struct tr_lobby *));
 	for (size_t i = 0; i < server->loop_count; i++)
-		open_post(gate, &gate->posts[i], server->loops[i]);
+		gate->lobbies[i] = tr_lobby_new(&gate->door, server->loops[i]);
 
 	tr_accept_on(server->loops, server->loop_count, local_fd, on_local_connection, gate);
 	if (link_fd < 0)
@@ -142,9 +101,9 @@ void tr_gate_free(struct tr_gate *gate)
 	if (!tr_fs_remove(gate->door.server->state_fd, TR_RELAY_SOCKET, &err))
 		tr_log_warning("%s; the next start replaces it", err.text);
 	for (size_t i = 0; i < gate->door.server->loop_count; i++)
-		tr_lobby_free(gate->posts[i].lobby);
+		tr_lobby_free(gate->lobbies[i]);
 	tr_clerk_free(gate->door.clerk);
-	free(gate->posts);
+	free(gate->lobbies);
 	free(gate);
 }
 

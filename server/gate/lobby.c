@@ -19,8 +19,9 @@ struct tr_lobby {
 	struct tr_loop *loop;
 	struct cds_list_head strangers; /* oldest first */
 	size_t count;
-	struct tr_timer *period; /* starts with a refusal; NULL before the first, and once closed */
+	struct tr_timer *period; /* starts with a refusal */
 	size_t refusals;	 /* in this period */
+	struct tr_task stop;
 };
 
 struct stranger {
@@ -31,21 +32,6 @@ struct stranger {
 	struct tr_timer *deadline;
 	struct tr_errand *errand;
 };
-
-struct tr_lobby *tr_lobby_new(const struct tr_door *door, struct tr_loop *loop)
-{
-	struct tr_lobby *lobby = tr_new(struct tr_lobby);
-
-	lobby->door = door;
-	lobby->loop = loop;
-	CDS_INIT_LIST_HEAD(&lobby->strangers);
-	return lobby;
-}
-
-void tr_lobby_free(struct tr_lobby *lobby)
-{
-	free(lobby);
-}
 
 static const char *address_of(const struct stranger *stranger)
 {
@@ -88,8 +74,6 @@ static void log_refusal(const struct stranger *stranger, const struct tr_error *
 {
 	struct tr_lobby *lobby = stranger->lobby;
 
-	if (!lobby->period)
-		lobby->period = tr_timer_new(lobby->loop, end_period, lobby);
 	if (lobby->refusals++ == 0)
 		tr_timer_start(lobby->period, PERIOD_MS);
 	if (lobby->refusals <= LINES_PER_PERIOD)
@@ -227,8 +211,9 @@ void tr_lobby_enter(struct tr_lobby *lobby, int fd, bool over_tls)
 					   on_ready, stranger);
 }
 
-void tr_lobby_close(struct tr_lobby *lobby)
+static void on_stop(void *context)
 {
+	struct tr_lobby *lobby = context;
 	struct stranger *stranger = NULL;
 	struct stranger *next = NULL;
 
@@ -236,5 +221,22 @@ void tr_lobby_close(struct tr_lobby *lobby)
 		throw_out(stranger);
 	end_period(lobby);
 	tr_timer_free(lobby->period);
-	lobby->period = NULL;
+}
+
+struct tr_lobby *tr_lobby_new(const struct tr_door *door, struct tr_loop *loop)
+{
+	struct tr_lobby *lobby = tr_new(struct tr_lobby);
+
+	lobby->door = door;
+	lobby->loop = loop;
+	CDS_INIT_LIST_HEAD(&lobby->strangers);
+	lobby->period = tr_timer_new(loop, end_period, lobby);
+	lobby->stop = (struct tr_task){ .run = on_stop, .context = lobby };
+	tr_loop_on_stop(loop, &lobby->stop);
+	return lobby;
+}
+
+void tr_lobby_free(struct tr_lobby *lobby)
+{
+	free(lobby);
 }

@@ -8,10 +8,8 @@
 
 struct tr_lobby;
 
+/* It closes its strangers when the loop stops. */
 struct tr_lobby *tr_lobby_new(const struct tr_door *door, struct tr_loop *loop);
-
-/* When the loop stops: closes the strangers, and any that still come. */
-void tr_lobby_close(struct tr_lobby *lobby);
 
 /* After the loop has ended. */
 void tr_lobby_free(struct tr_lobby *lobby);
