@@ -129,6 +129,10 @@ class Agent(Daemon):
         """What `lttng create --set-url` takes."""
         return _lttng_url(self.lttng_ports)
 
+    def is_serving(self):
+        # Until the agent has its socket, `status` would ask the relay.
+        return (self.state / "agent.sock").exists() and super().is_serving()
+
     def join(self, port, token, **options):
         return self.command("join", f"127.0.0.1:{port}", token, **options)
 
