@@ -29,7 +29,7 @@ struct tr_digest tr_key_digest(const EVP_PKEY *key);
 void tr_key_put_request(struct tr_buffer *out, EVP_PKEY *key);
 
 /* The public key of a request that is rightly signed with a key that is strong enough, or NULL. */
-EVP_PKEY *tr_key_from_request(struct tr_bytes request, struct tr_error *err);
+EVP_PKEY *tr_key_from_request(struct tr_bytes der, struct tr_error *err);
 
 void tr_certificate_put(struct tr_buffer *out, const X509 *certificate);
 
