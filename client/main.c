@@ -12,6 +12,8 @@ static const struct {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "agent", tr_agent_command, "carry this machine's LTTng traces to the relay" },
+	{ "flush", tr_flush_command, "wait until the relay has all that the agent took" },
 	{ "invite", tr_invite_command, "make a token with which one machine can join the relay" },
 	{ "join", tr_join_command, "enrol this machine with a relay" },
 	{ "peers", tr_peers_command, "list who is invited, known and connected" },

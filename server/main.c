@@ -5,6 +5,8 @@
 #include "common/io/lttng_port.h"
 #include "common/io/state.h"
 #include "server/admin/peers.h"
+#include "server/compat/environment.h"
+#include "server/compat/health.h"
 #include "server/gate/gate.h"
 #include "server/ingest/plain.h"
 #include "server/ingest/restore.h"
@@ -17,31 +19,40 @@
 
 struct relay {
 	struct tr_server server;
+	struct tr_daemon daemon;
 	int lock_fd;
 	struct tr_gate *gate;
 	struct tr_lttng_port *lttng;
 };
 
-static bool open_folders(struct relay *relay, uint64_t descriptors, struct tr_error *err)
+static bool open_state(struct relay *relay, struct tr_error *err)
 {
 	struct tr_server *server = &relay->server;
-	const struct tr_settings *settings = &server->settings;
+	const char *state = server->settings.state;
 
-	server->state_fd = tr_state_open(settings->state, err);
+	server->state_fd = tr_state_open(state, err);
 	if (server->state_fd < 0)
 		return false;
-	relay->lock_fd = tr_state_lock(server->state_fd, settings->state, "relay", err);
+	relay->lock_fd = tr_state_lock(server->state_fd, state, "relay", err);
 	if (relay->lock_fd < 0)
 		return false;
-	/* The other half of the descriptors is for connections and viewers. */
-	server->volume = tr_volume_open(settings->output, server->registry, settings->group_by_session,
-					descriptors / 2, err);
+	server->peers = tr_peers_open(server->state_fd, state, err);
+	return server->peers != NULL;
+}
+
+static bool open_output(struct tr_server *server, uint64_t descriptors, struct tr_error *err)
+{
+	const struct tr_settings *settings = &server->settings;
+
+	/* The other half of the descriptors is for connections, viewers and the relay's own. */
+	server->volume =
+		tr_volume_open(settings->output, server->registry, settings->group_by_session,
+			       TR_MIN(descriptors, settings->fd_pool_size) / 2, err);
 	if (!server->volume)
 		return false;
 	server->output_fd = server->volume->fd;
 	server->store_id = server->volume->id;
-	server->peers = tr_peers_open(server->state_fd, settings->state, err);
-	return server->peers != NULL;
+	return true;
 }
 
 static bool open_ports(struct tr_settings *settings, struct tr_error *err)
@@ -53,7 +64,8 @@ static bool open_ports(struct tr_settings *settings, struct tr_error *err)
 static void log_port(const char *purpose, const struct tr_port *port)
 {
 	if (port->enabled)
-		tr_log_info("listening for %s on %s", purpose, tr_address_text(&port->address).text);
+		tr_log_info("listening for %s on %s", purpose,
+			    tr_address_text(&port->address).text);
 }
 
 static void on_reload_signal(void *gate)
@@ -71,16 +83,24 @@ static bool start_serving(struct relay *relay, struct tr_error *err)
 	log_port("plain LTTng control", &settings->control);
 	log_port("plain LTTng data", &settings->data);
 	log_port("live viewers", &settings->live);
-	relay->gate = tr_gate_new(server, settings->link.fd, err);
-	if (!relay->gate)
+	if (settings->state) {
+		relay->gate = tr_gate_new(server, settings->link.fd, err);
+		if (!relay->gate)
+			return false;
+	}
+	if (!tr_daemon_write_files(&relay->daemon, err) ||
+	    !tr_health_serve(server, &relay->daemon, err))
 		return false;
 	tr_loop_on_signal(server->loops[0], SIGHUP, on_reload_signal, relay->gate);
 	if (settings->control.enabled) {
 		struct tr_lttng_port_options options = { .sinks = tr_plain_sinks(server),
 							 .allow_clear = !settings->disallow_clear,
-							 .group_by_session = settings->group_by_session };
-		relay->lttng = tr_lttng_port_new(server->loops, server->loop_count, settings->control.fd,
-						 settings->data.fd, &options);
+							 .group_by_session =
+								 settings->group_by_session };
+		relay->lttng = tr_lttng_port_new(server->loops, server->loop_count,
+						 settings->control.fd, settings->data.fd, &options);
+		tr_lttng_tune_listener(settings->control.fd, &settings->tcp);
+		tr_lttng_tune_listener(settings->data.fd, &settings->tcp);
 	}
 	if (settings->live.enabled)
 		tr_live_serve(server, settings->live.fd);
@@ -88,13 +108,25 @@ static bool start_serving(struct relay *relay, struct tr_error *err)
 	return true;
 }
 
+static void announce(void *context)
+{
+	tr_daemon_announce(context);
+}
+
 static bool run(struct relay *relay, struct tr_error *err)
 {
-	if (!open_folders(relay, tr_process_prepare(), err) || !open_ports(&relay->server.settings, err))
+	struct tr_server *server = &relay->server;
+	struct tr_task first_turn = { .run = announce, .context = &relay->daemon };
+	uint64_t descriptors = tr_process_prepare();
+
+	if ((server->settings.state && !open_state(relay, err)) ||
+	    !open_ports(&server->settings, err) || !open_output(server, descriptors, err))
 		return false;
-	tr_threads_prepare(&relay->server);
+	tr_threads_prepare(server);
 	bool serving = start_serving(relay, err);
-	tr_threads_run(&relay->server, !serving);
+	if (serving)
+		tr_loop_post(server->loops[0], &first_turn);
+	tr_threads_run(server, !serving);
 	return serving;
 }
 
@@ -110,6 +142,7 @@ static void release(struct relay *relay)
 	tr_volume_close(relay->server.volume);
 	tr_fs_close(relay->lock_fd);
 	tr_fs_close(relay->server.state_fd);
+	tr_daemon_end(&relay->daemon);
 }
 
 int main(int argc, char **argv)
@@ -121,6 +154,10 @@ int main(int argc, char **argv)
 	tr_log_set_program("tracerelayd");
 	if (!tr_settings_parse(&relay.server.settings, argc, argv, &status))
 		return status;
+	if (!tr_daemon_begin(&relay.daemon, &relay.server.settings, &err)) {
+		tr_log_error("%s", err.text);
+		return EXIT_FAILURE;
+	}
 	tr_log_as_daemon(relay.server.settings.verbose);
 	tzset();
 	tr_rcu_thread_begin();

@@ -15,5 +15,5 @@ struct tr_server {
 	struct tr_workers *workers; /* all these threads are registered with RCU */
 	struct tr_registry *registry;
 	struct tr_volume *volume;
-	struct tr_peers *peers;
+	struct tr_peers *peers; /* NULL without a state folder */
 };

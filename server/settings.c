@@ -7,95 +7,173 @@
 #include "common/io/lttng_port.h"
 #include "common/io/state.h"
 #include "proto/link.h"
+#include "server/compat/environment.h"
 
 #include <limits.h>
+#include <string.h>
 
 #define MAX_THREADS 256
+#define MIN_FD_POOL_SIZE 100
 
-struct port_texts {
+/* What the options say, where that is not yet a setting. */
+struct given {
 	const char *link;
 	const char *control;
 	const char *data;
 	const char *live;
+	bool group_by_host;
 };
 
 static const char *default_output(void)
 {
 	static char folder[PATH_MAX];
-	const char *home = getenv("LTTNG_HOME");
 
-	if (!home || !*home)
-		home = getenv("HOME");
-	tr_text_print(folder, sizeof(folder), "%s/lttng-traces", home && *home ? home : ".");
+	tr_text_print(folder, sizeof(folder), "%s/lttng-traces", tr_lttng_home());
 	return folder;
 }
 
-static bool resolve(struct tr_settings *settings, const struct port_texts *ports, struct tr_error *err)
+static bool resolve_ports(struct tr_settings *settings, const struct given *given,
+			  struct tr_error *err)
 {
-	if (!tr_port_parse(ports->link, TR_LINK_PORT, "--listen", &settings->link, err) ||
-	    !tr_port_parse(ports->control, TR_LTTNG_CONTROL_PORT, "-C", &settings->control, err) ||
-	    !tr_port_parse(ports->data, TR_LTTNG_DATA_PORT, "-D", &settings->data, err) ||
-	    !tr_port_parse(ports->live, TR_LIVE_PORT, "-L", &settings->live, err))
+	bool fixed = !settings->dynamic_ports;
+
+	if (!tr_port_parse(given->link, TR_LINK_PORT, "--listen", &settings->link, err) ||
+	    !tr_port_parse(given->control, fixed ? TR_LTTNG_CONTROL_PORT : 0, "-C",
+			   &settings->control, err) ||
+	    !tr_port_parse(given->data, fixed ? TR_LTTNG_DATA_PORT : 0, "-D", &settings->data,
+			   err) ||
+	    !tr_port_parse(given->live, fixed ? TR_LIVE_PORT : 0, "-L", &settings->live, err))
 		return false;
 	if (settings->control.enabled != settings->data.enabled)
 		return tr_fail(err, TR_FAULT_USAGE, "plain LTTng producers need both -C and -D");
-	if (settings->threads < 1 || settings->threads > MAX_THREADS)
-		return tr_fail(err, TR_FAULT_USAGE, "--threads takes a number from 1 to %d", MAX_THREADS);
 	return true;
 }
 
-bool tr_settings_parse(struct tr_settings *settings, int argc, char **argv, int *status)
+static bool resolve(struct tr_settings *settings, const struct given *given, struct tr_error *err)
 {
-	struct port_texts ports = { "*", "off", "off", "127.0.0.1" };
+	const struct tr_outside_authority *outside = &settings->outside;
+	int outside_files =
+		!!outside->certificate + !!outside->key + !!outside->authority + !!outside->roles;
+
+	if (!resolve_ports(settings, given, err))
+		return false;
+	if (!settings->state && settings->link.enabled)
+		settings->state = tr_state_default();
+	if (outside_files != 0 && outside_files != 4)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "an outside authority needs all of --cert, --key, --ca and --roles");
+	if (settings->threads < 1 || settings->threads > MAX_THREADS)
+		return tr_fail(err, TR_FAULT_USAGE, "--threads takes a number from 1 to %d",
+			       MAX_THREADS);
+	if (given->group_by_host && settings->group_by_session)
+		return tr_fail(
+			err, TR_FAULT_USAGE,
+			"output is grouped either by host (-p) or by session (-s); give just one");
+	if (settings->fd_pool_size < MIN_FD_POOL_SIZE)
+		return tr_fail(err, TR_FAULT_USAGE, "--fd-pool-size must be at least %d",
+			       MIN_FD_POOL_SIZE);
+	return true;
+}
+
+static bool parse_options(struct tr_settings *settings, struct given *given, int argc, char **argv,
+			  int *status)
+{
 	const struct tr_option options[] = {
 		TR_STATE_OPTION(&settings->state),
-		{ "output", 'o', "DIR", "where traces go (default: $LTTNG_HOME/lttng-traces,\nor the same in $HOME)",
+		{ "output", 'o', "DIR",
+		  "where traces go (default: $LTTNG_HOME/lttng-traces,\nor the same in $HOME)",
 		  .text = &settings->output },
 		{ "listen", 0, "HOST:PORT", "the TLS port, or 'off' (default: all addresses, 5340)",
-		  .text = &ports.link },
+		  .text = &given->link },
 		{ "control-port", 'C', "URL",
-		  "with -D, take LTTng producers without TLS or identity,\nas in tcp://0.0.0.0:5342 (default: off)",
-		  .text = &ports.control },
-		{ "data-port", 'D', "URL", "their data port, as in tcp://0.0.0.0:5343", .text = &ports.data },
-		{ "live-port", 'L', "URL", "stock live viewers, or 'off'\n(default: tcp://127.0.0.1:5344)",
-		  .text = &ports.live },
-		{ "live-hold", 0, NULL, "hold a viewer's poll until there is news: less delay\non a terminal, more into a pipe",
+		  "with -D, take LTTng producers without TLS or identity,\nas in "
+		  "tcp://0.0.0.0:5342 (default: off)",
+		  .text = &given->control },
+		{ "data-port", 'D', "URL", "their data port, as in tcp://0.0.0.0:5343",
+		  .text = &given->data },
+		{ "live-port", 'L', "URL",
+		  "stock live viewers, or 'off'\n(default: tcp://127.0.0.1:5344)",
+		  .text = &given->live },
+		{ "live-hold", 0, NULL,
+		  "hold a viewer's poll until there is news: less delay\non a terminal, more into "
+		  "a pipe",
 		  .flag = &settings->live_hold },
-		{ "group-output-by-session", 's', NULL, "store as SESSION/HOST-DATE, not HOST/SESSION-DATE",
-		  .flag = &settings->group_by_session },
-		{ "disallow-clear", 'x', NULL, "refuse 'lttng clear'", .flag = &settings->disallow_clear },
-		{ "cert", 0, "FILE",
-		  "the relay's certificate from an outside authority\n"
-		  "(default: the relay is its own authority)",
+		{ "cert", 0, "FILE", "the relay's certificate, from an outside authority",
 		  .text = &settings->outside.certificate },
-		{ "key", 0, "FILE", "its key", .text = &settings->outside.key },
-		{ "ca", 0, "FILE", "the authority of the peers' certificates",
+		{ "key", 0, "FILE", "its private key", .text = &settings->outside.key },
+		{ "ca", 0, "FILE", "the authority that signs peers' certificates",
 		  .text = &settings->outside.authority },
-		{ "roles", 0, "FILE",
-		  "a line of NAME = ROLE for each of those peers;\n"
-		  "SIGHUP reloads these four files",
+		{ "roles", 0, "FILE", "maps those certificates' names to roles",
 		  .text = &settings->outside.roles },
-		{ "threads", 0, "N", "event loops (default: one per core)", .number = &settings->threads },
+		{ "group-output-by-host", 'p', NULL, "store as HOST/SESSION-DATE (the default)",
+		  .flag = &given->group_by_host },
+		{ "group-output-by-session", 's', NULL, "store as SESSION/HOST-DATE",
+		  .flag = &settings->group_by_session },
+		{ "disallow-clear", 'x', NULL, "refuse 'lttng clear' to plain producers",
+		  .flag = &settings->disallow_clear },
+		{ "threads", 0, "N", "event loops (default: one per core)",
+		  .number = &settings->threads },
+		{ "fd-pool-size", 0, "N",
+		  "keep at most half this many trace files open\n(default: the process's limit)",
+		  .number = &settings->fd_pool_size },
+		{ "daemonize", 'd', NULL, "go into the background once listening, and stop logging",
+		  .flag = &settings->daemonize },
+		{ "background", 'b', NULL, "the same, but keep logging",
+		  .flag = &settings->background },
+		{ "working-directory", 'w', "DIR", "change to it first",
+		  .text = &settings->working_directory },
+		{ "pid-file", 'P', "FILE", "holds the process id while the relay runs",
+		  .text = &settings->pid_file },
+		{ "sig-parent", 'S', NULL, "send SIGUSR1 to the parent once listening",
+		  .flag = &settings->signal_parent },
+		{ "dynamic-port-allocation", 0, NULL,
+		  "let the system pick the ports that -C, -D and -L\nleave out, and note them in "
+		  "LTTng's run directory",
+		  .flag = &settings->dynamic_ports },
+		{ "group", 'g', "NAME", "may use LTTng's health socket (default: tracing)",
+		  .text = &settings->health_group },
 		{ "verbose", 'v', NULL, "log more", .flag = &settings->verbose },
 		{ 0 },
 	};
 	const struct tr_usage usage = {
-		.command = "tracerelayd",
-		.description = "The trace relay. It takes traces from agents over TLS, stores them as CTF, and\n"
-			       "serves them to live viewers. It runs until SIGTERM or SIGINT.",
+		.command = settings->as_lttng_relayd ? "lttng-relayd" : "tracerelayd",
+		.description =
+			"The trace relay. It takes traces from agents over TLS, stores them "
+			"as CTF, and\n"
+			"serves them to live viewers. It runs until SIGTERM or SIGINT.\n"
+			"SIGHUP reloads the certificates and roles of an outside authority.\n"
+			"Under the name lttng-relayd, -C and -D are on by default and "
+			"--listen is off.",
 		.options = options,
 		.section = "relayd",
 		.strict = true,
+		.default_files = tr_lttng_config_files(),
 	};
+
+	return tr_options_parse(&usage, argc, argv, NULL, status);
+}
+
+bool tr_settings_parse(struct tr_settings *settings, int argc, char **argv, int *status)
+{
+	static const struct given own = { "*", "off", "off", "127.0.0.1", false };
+	static const struct given lttng_relayd = { "off", "0.0.0.0", "0.0.0.0", "localhost",
+						   false };
+	bool as_lttng_relayd = argc > 0 && strcmp(basename(argv[0]), "lttng-relayd") == 0;
+	struct given given = as_lttng_relayd ? lttng_relayd : own;
 	struct tr_error err;
 
-	*settings = (struct tr_settings){ .state = tr_state_default(),
+	*settings = (struct tr_settings){ .as_lttng_relayd = as_lttng_relayd,
+					  .state = as_lttng_relayd ? NULL : tr_state_default(),
 					  .output = default_output(),
-					  .threads = TR_MIN(tr_core_count(), MAX_THREADS) };
-	if (!tr_options_parse(&usage, argc, argv, NULL, status))
-		return false;
-	if (resolve(settings, &ports, &err))
-		return true;
+					  .threads = TR_MIN(tr_core_count(), MAX_THREADS),
+					  .fd_pool_size = UINT64_MAX,
+					  .health_group = "tracing" };
+	if (tr_lttng_read_variables(settings, &err)) {
+		if (!parse_options(settings, &given, argc, argv, status))
+			return false;
+		if (resolve(settings, &given, &err))
+			return true;
+	}
 	tr_log_error("%s", err.text);
 	*status = TR_EXIT_USAGE;
 	return false;

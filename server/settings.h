@@ -14,8 +14,17 @@ struct tr_outside_authority {
 	const char *roles;
 };
 
+/* For plain producers' connections. A 0 leaves the default. */
+struct tr_tcp_settings {
+	bool keep_alive;
+	int idle_seconds;
+	int probe_seconds;
+	int probe_count;
+	int timeout_ms;
+};
+
 struct tr_settings {
-	const char *state;
+	const char *state; /* NULL for a stand-in for lttng-relayd, which needs none without TLS */
 	const char *output;
 	struct tr_outside_authority outside;
 	struct tr_port link;
@@ -27,6 +36,19 @@ struct tr_settings {
 	bool group_by_session;
 	bool disallow_clear;
 	bool verbose;
+
+	/* These exist because lttng-relayd has them. */
+	bool as_lttng_relayd;
+	bool daemonize;
+	bool background;
+	bool signal_parent;
+	bool dynamic_ports;
+	uint64_t fd_pool_size;
+	const char *working_directory;
+	const char *pid_file;
+	const char *health_socket;
+	const char *health_group;
+	struct tr_tcp_settings tcp;
 };
 
 /* Returns false if the program should exit with `*status` now. */

@@ -171,10 +171,6 @@ static void admit(struct tr_lttng_port *port, struct tr_loop *loop, int fd, enum
 {
 	struct peer *peer = tr_new(struct peer);
 
-	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEP_ALIVE_IDLE_SECONDS);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEP_ALIVE_INTERVAL_SECONDS);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEP_ALIVE_PROBES);
 	peer->shard = port->shards;
 	while (peer->shard->loop != loop)
 		peer->shard++;
@@ -211,6 +207,15 @@ static uint64_t unix_seconds(void)
 	return (uint64_t)time(NULL);
 }
 
+/* Connections inherit this from their listener, where the caller may still change it. */
+static void keep_alive(int fd)
+{
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEP_ALIVE_IDLE_SECONDS);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEP_ALIVE_INTERVAL_SECONDS);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEP_ALIVE_PROBES);
+}
+
 struct tr_lttng_port *tr_lttng_port_new(struct tr_loop *const *loops, size_t loop_count,
 					int control_fd, int data_fd,
 					const struct tr_lttng_port_options *options)
@@ -238,6 +243,8 @@ struct tr_lttng_port *tr_lttng_port_new(struct tr_loop *const *loops, size_t loo
 		shard->stop = (struct tr_task){ .run = stop_shard, .context = shard };
 		tr_loop_on_stop(loops[i], &shard->stop);
 	}
+	keep_alive(control_fd);
+	keep_alive(data_fd);
 	tr_accept_on(loops, loop_count, control_fd, admit_control, port);
 	tr_accept_on(loops, loop_count, data_fd, admit_data, port);
 	return port;

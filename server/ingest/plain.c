@@ -37,7 +37,8 @@ static bool is_full(struct tr_sink *sink)
 /* As with lttng-relayd, settled means readable in the files. */
 static struct tr_ticket settle(struct tr_sink *sink)
 {
-	return (struct tr_ticket){ .position = tr_intake_status(plain_of(sink)->intake)->records_put };
+	return (struct tr_ticket){ .position =
+					   tr_intake_status(plain_of(sink)->intake)->records_put };
 }
 
 static bool is_settled(struct tr_sink *sink, struct tr_ticket ticket)
@@ -71,11 +72,13 @@ static void on_intake_change(void *context, const struct tr_error *failure)
 /* Anyone can claim any host name here, so those that stand for an identity are kept from them. */
 static bool check_host(struct tr_server *server, const char *hostname, struct tr_error *err)
 {
-	if (strchr(hostname, '%') || tr_peers_is_enrolled(server->peers, hostname))
-		return tr_fail(err, TR_FAULT_DENIED,
-			       "the host name '%s' is reserved for an enrolled peer; send through that "
-			       "host's agent, or give this host another name",
-			       hostname);
+	if (strchr(hostname, '%') ||
+	    (server->peers && tr_peers_is_enrolled(server->peers, hostname)))
+		return tr_fail(
+			err, TR_FAULT_DENIED,
+			"the host name '%s' is reserved for an enrolled peer; send through that "
+			"host's agent, or give this host another name",
+			hostname);
 	return true;
 }
 
@@ -94,7 +97,8 @@ static struct tr_sink *open_sink(void *context, const char *peer,
 	plain->sink.ops = &ops;
 	plain->intake = tr_intake_new(server, tr_loop_current(), &key);
 	tr_intake_attach(plain->intake, on_intake_change, plain);
-	put(&plain->sink, &(struct tr_record){ TR_RECORD_SESSION_OPENED, .session_opened = *session });
+	put(&plain->sink,
+	    &(struct tr_record){ TR_RECORD_SESSION_OPENED, .session_opened = *session });
 	return &plain->sink;
 }
 

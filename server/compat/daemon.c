@@ -1,0 +1,135 @@
+#include "server/compat/daemon.h"
+
+#include "common/base/log.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+#include "common/io/fs.h"
+#include "server/compat/environment.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PUBLIC_FILE 0644
+#define PUBLIC_FOLDER 0755
+
+static _Noreturn void wait_in_foreground(int ready_fd)
+{
+	char sign = 0;
+	ssize_t count = 0;
+
+	do
+		count = read(ready_fd, &sign, 1);
+	while (count < 0 && errno == EINTR);
+	_exit(count == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+bool tr_daemon_begin(struct tr_daemon *daemon, const struct tr_settings *settings,
+		     struct tr_error *err)
+{
+	int ends[2];
+
+	*daemon = (struct tr_daemon){ settings, getppid(), .ready_fd = -1 };
+	if (settings->working_directory && chdir(settings->working_directory) != 0) {
+		tr_error_set_errno(err, "cannot change to %s", settings->working_directory);
+		tr_error_advise(err, "create it, or choose another --working-directory");
+		return false;
+	}
+	if (!settings->daemonize && !settings->background)
+		return true;
+	pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+	if (child < 0)
+		return tr_fail_errno(err, "cannot go into the background");
+	close(ends[child > 0 ? 1 : 0]);
+	if (child > 0)
+		wait_in_foreground(ends[0]);
+	daemon->ready_fd = ends[1];
+	setsid();
+	return true;
+}
+
+void tr_daemon_own_file(struct tr_daemon *daemon, char *path)
+{
+	TR_APPEND(daemon->files, daemon->file_count, path);
+}
+
+static bool write_number(struct tr_daemon *daemon, char *path, long number, struct tr_error *err)
+{
+	char line[24];
+
+	tr_text_print(line, sizeof(line), "%ld\n", number);
+	bool written =
+		tr_fs_save(AT_FDCWD, path, (struct tr_bytes){ (uint8_t *)line, strlen(line) },
+			   PUBLIC_FILE, err);
+	if (written)
+		tr_daemon_own_file(daemon, path);
+	else
+		free(path);
+	return written;
+}
+
+static bool write_port(struct tr_daemon *daemon, const char *folder, const char *name,
+		       const struct tr_port *port, struct tr_error *err)
+{
+	return !port->enabled ||
+	       write_number(daemon, tr_format("%s/%s.port", folder, name), port->address.port, err);
+}
+
+static void write_ports(struct tr_daemon *daemon)
+{
+	const struct tr_settings *settings = daemon->settings;
+	char *folder = tr_lttng_run_folder();
+	struct tr_error err;
+
+	if (!tr_fs_make_folders(AT_FDCWD, folder, PUBLIC_FOLDER, &err) ||
+	    !write_port(daemon, folder, "control", &settings->control, &err) ||
+	    !write_port(daemon, folder, "data", &settings->data, &err) ||
+	    !write_port(daemon, folder, "live", &settings->live, &err))
+		tr_log_warning("%s; LTTng's tools will need the ports in their URLs", err.text);
+	free(folder);
+}
+
+bool tr_daemon_write_files(struct tr_daemon *daemon, struct tr_error *err)
+{
+	const struct tr_settings *settings = daemon->settings;
+
+	if (settings->as_lttng_relayd || settings->dynamic_ports)
+		write_ports(daemon);
+	if (!settings->pid_file ||
+	    write_number(daemon, tr_strdup(settings->pid_file), getpid(), err))
+		return true;
+	tr_error_advise(err, "choose another --pid-file");
+	return false;
+}
+
+static void leave_console(void)
+{
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	for (int fd = STDIN_FILENO; null >= 0 && fd <= STDERR_FILENO; fd++)
+		dup2(null, fd);
+	if (null > STDERR_FILENO)
+		close(null);
+}
+
+void tr_daemon_announce(struct tr_daemon *daemon)
+{
+	if (daemon->settings->signal_parent && daemon->parent > 0)
+		kill(daemon->parent, SIGUSR1);
+	if (daemon->settings->daemonize)
+		leave_console();
+	if (daemon->ready_fd >= 0 && write(daemon->ready_fd, "", 1) != 1)
+		tr_log_debug("the process that started the relay has gone");
+	tr_fs_close(daemon->ready_fd);
+	daemon->ready_fd = -1;
+}
+
+void tr_daemon_end(struct tr_daemon *daemon)
+{
+	for (size_t i = 0; i < daemon->file_count; i++) {
+		unlink(daemon->files[i]);
+		free(daemon->files[i]);
+	}
+	free(daemon->files);
+}

@@ -1,0 +1,30 @@
+/* Running in the background, and the files and signals by which others learn that we serve. */
+#pragma once
+
+#include "server/settings.h"
+
+#include <sys/types.h>
+
+struct tr_daemon {
+	const struct tr_settings *settings;
+	pid_t parent;
+	int ready_fd; /* to the process that waits in the foreground, or -1 */
+	char **files; /* to remove at the end */
+	size_t file_count;
+};
+
+/*
+ * Before any thread starts: changes directory, and forks if asked to. The foreground process does
+ * not return: it exits once the relay serves, or has failed.
+ */
+bool tr_daemon_begin(struct tr_daemon *daemon, const struct tr_settings *settings,
+		     struct tr_error *err) TR_MUST_CHECK;
+
+/* Once the ports are open: the pid file, and the port files that LTTng's tools look for. */
+bool tr_daemon_write_files(struct tr_daemon *daemon, struct tr_error *err) TR_MUST_CHECK;
+
+/* Takes over a path to remove at the end. */
+void tr_daemon_own_file(struct tr_daemon *daemon, char *path);
+
+void tr_daemon_announce(struct tr_daemon *daemon);
+void tr_daemon_end(struct tr_daemon *daemon);
