@@ -73,33 +73,31 @@ def test_status_fails_unless_a_daemon_is_serving(rig):
 
 
 @pytest.mark.parametrize("port, option", [
-    (TLS_PORT, "--listen"), (LIVE_PORT, "--live-port"),
-    (LTTNG_PORTS[0], "--control-port"), (LTTNG_PORTS[1], "--data-port")])
+    (TLS_PORT, "--listen"), (LIVE_PORT, "-L"), (LTTNG_PORTS[0], "-C"), (LTTNG_PORTS[1], "-D")])
 def test_relay_names_a_port_in_use_and_its_option(rig, port, option):
     relay = rig.relay(plain=True, start=False)
     with socket.create_server(("127.0.0.1", port)):
         message = refusal(rig.host, *relay.argv())
-    assert str(port) in message and "in use" in message and option in message
+    assert str(port) in message and "in use" in message and option in message.split()
 
 
-@pytest.mark.parametrize("port, option", [
-    (LTTNG_PORTS[0], "--control-port"), (LTTNG_PORTS[1], "--data-port")])
+@pytest.mark.parametrize("port, option", [(LTTNG_PORTS[0], "-C"), (LTTNG_PORTS[1], "-D")])
 def test_agent_names_a_port_in_use_and_its_option(rig, port, option):
     agent = rig.agent(rig.relay(), start=False)
     with socket.create_server(("127.0.0.1", port)):
         message = refusal(rig.host, *agent.argv())
-    assert str(port) in message and "in use" in message and option in message
+    assert str(port) in message and "in use" in message and option in message.split()
 
 
-@pytest.mark.parametrize("folder", ["output", "state"])
+@pytest.mark.parametrize("folder, option", [("output", "-o"), ("state", "--state")])
 @pytest.mark.parametrize("exists", [True, False], ids=["existing", "new"])
-def test_relay_names_an_unwritable_folder_and_its_option(rig, folder, exists):
+def test_relay_names_an_unwritable_folder_and_its_option(rig, folder, option, exists):
     locked = rig.dir / "locked"
     locked.mkdir(mode=0o500)
     relay = rig.relay(start=False)
     setattr(relay, folder, locked if exists else locked / "new")
     message = refusal(rig.host, *UNPRIVILEGED, *relay.argv())
-    assert str(locked) in message and f"--{folder}" in message
+    assert str(locked) in message and option in message.split()
 
 
 def test_state_folder_serves_one_daemon_at_a_time(rig):

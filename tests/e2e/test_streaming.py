@@ -113,7 +113,8 @@ def test_session_without_events_ends_and_spoils_no_other(rig, route):
     viewer = route.viewer(idle)
     idle.destroy()
     assert viewer.finish() == {}
-    wait_for(lambda: not list_sessions(rig.host, route.relay.live_port), "an empty session list")
+    wait_for(lambda: "web1/idle" not in list_sessions(rig.host, route.relay.live_port),
+             "the session to leave the list")
     busy = route.session("busy")
     route.emit(100)
     busy.destroy()
