@@ -1,11 +1,10 @@
 /* What a stream gives its viewer next: indexes, beacons, packets and metadata. */
 #include "proto/live/state.h"
 
-#include "common/base/text.h"
-
 #include <string.h>
 
 #define TSDL_SIGNATURE "/* CTF 1.8 */\n"
+#define MAX_OVERLAPS_PER_STREAM 16
 
 static void *feed_of(const struct tr_live_cursor *cursor)
 {
@@ -69,7 +68,7 @@ enum tr_live_result tr_live_metadata(struct tr_live_state *state, struct tr_live
 static void advance(struct tr_live_state *state, struct tr_live_cursor *cursor, uint64_t time)
 {
 	cursor->time = TR_MAX(cursor->time, time);
-	cursor->answered = true;
+	cursor->answers++;
 	state->horizon = TR_MAX(state->horizon, time);
 }
 
@@ -99,75 +98,54 @@ static enum tr_live_result give_packet(struct tr_live_state *state, struct tr_li
 	reply->index.end_time = TR_MAX(packet->index.end_time, cursor->floor);
 	cursor->packet = *packet;
 	cursor->next = packet->ordinal + 1;
-	cursor->has_packet = true;
 	cursor->readable = true;
 	cursor->idle_since_packet = false;
 	advance(state, cursor, reply->index.end_time);
 	return TR_LIVE_OK;
 }
 
-/* babeltrace 1.5 takes a stream's class from its first answer, so that cannot be its end. */
-static bool lacks_class(const struct tr_live_state *state, const struct tr_live_cursor *cursor)
-{
-	return state->dialect == TR_BABELTRACE_1 && !cursor->answered;
-}
-
-/* Makes the viewer ask for new streams, without taking its time any further. */
-static void point_to_new_streams(struct tr_live_state *state, struct tr_live_cursor *cursor,
+/* Makes babeltrace2 ask for new streams, without taking its time any further. */
+static void point_to_new_streams(const struct tr_live_state *state,
 				 const struct tr_live_progress *progress,
 				 struct tr_live_index_reply *reply)
 {
-	if (state->dialect == TR_BABELTRACE_2_1) {
-		reply->flags = TR_FLAG_NEW_STREAMS;
-	} else if (!progress->has_class) {
-		return;
-	} else if (state->dialect == TR_BABELTRACE_2_0) {
+	reply->flags = TR_FLAG_NEW_STREAMS;
+	if (state->dialect == TR_BABELTRACE_2_0 && progress->has_class) {
 		/* It heeds the flag only on a packet's index, but the packet may have no bytes. */
 		reply->status = TR_STATUS_OK;
-		reply->flags = TR_FLAG_NEW_STREAMS;
 		reply->index.class_id = progress->class_id;
-	} else if (lacks_class(state, cursor)) {
-		give_beacon(state, cursor, cursor->floor, progress->class_id, reply);
-	} else {
-		/* 1.5 hangs on such an index, but it asks by itself once it has no streams. */
-		state->restarting = true;
-		tr_live_hide_cursor(state, cursor);
-		reply->status = TR_INDEX_FINISHED;
 	}
 }
 
 /*
- * babeltrace2 2.0 dates a loss from the end of the packet before it, and fails if a beacon has
- * taken it beyond that.
+ * babeltrace 1.5 hangs on an index without bytes, but asks for new streams once it has none. So
+ * all its streams end, to be announced again. To keep their events in order, they are first
+ * brought to one time that no packet spans, unless they are too busy to have one.
  */
-static bool would_report_late_loss(const struct tr_live_state *state,
-				   const struct tr_live_cursor *cursor,
-				   const struct tr_live_packet *packet)
+static enum tr_live_result restart(struct tr_live_state *state, struct tr_live_cursor *cursor,
+				   const struct tr_live_progress *progress,
+				   const struct tr_live_packet *packet,
+				   struct tr_live_index_reply *reply)
 {
-	const struct tr_live_packet *last = &cursor->packet;
+	uint64_t cut = state->horizon;
+	uint64_t idle_until = packet->found ? packet->index.begin_time : progress->time;
 
-	return state->dialect == TR_BABELTRACE_2_0 && cursor->has_packet &&
-	       cursor->idle_since_packet &&
-	       (packet->ordinal > last->ordinal + 1 ||
-		packet->index.sequence > last->index.sequence + 1 ||
-		packet->index.events_discarded > last->index.events_discarded);
-}
+	/* It asks the stream that is furthest behind, but for the first two answers of each. */
+	bool all_at_cut = cursor->idle_since_packet && cursor->floor >= cut && cursor->answers >= 2;
+	state->restarting |=
+		all_at_cut || state->overlaps > MAX_OVERLAPS_PER_STREAM * state->cursors.count;
 
-/* Under a new handle the stream has no past. It is announced before the old one ends. */
-static void reopen(struct tr_live_state *state, struct tr_live_cursor *cursor,
-		   const struct tr_live_progress *progress, struct tr_live_index_reply *reply)
-{
-	char text[2048];
-
-	tr_text_print(text, sizeof(text),
-		      "stream %s/%s of %s continues after a clear or a loss, which babeltrace2 2.0 "
-		      "cannot show; babeltrace2 2.1 can",
-		      cursor->stream.directory, cursor->stream.name,
-		      cursor->trace->session->attachment.label);
-	state->source->notice(state->context, text);
-	tr_live_hide_cursor(state, cursor);
-	cursor->has_events = true;
-	point_to_new_streams(state, cursor, progress, reply);
+	if (state->restarting && cursor->answers > 0) {
+		tr_live_hide_cursor(state, cursor);
+		reply->status = TR_INDEX_FINISHED;
+	} else if (packet->found && idle_until < cut) {
+		enum tr_live_result result = give_packet(state, cursor, packet, reply);
+		state->overlaps += state->horizon > cut;
+		return result;
+	} else if (progress->has_class && (idle_until >= cut || idle_until > cursor->time)) {
+		give_beacon(state, cursor, TR_MIN(idle_until, cut), progress->class_id, reply);
+	}
+	return TR_LIVE_OK;
 }
 
 static enum tr_live_result find_packet(struct tr_live_state *state, struct tr_live_cursor *cursor,
@@ -192,8 +170,10 @@ static enum tr_live_result find_packet(struct tr_live_state *state, struct tr_li
 static void finish(struct tr_live_state *state, struct tr_live_cursor *cursor,
 		   const struct tr_live_progress *progress, struct tr_live_index_reply *reply)
 {
-	if (lacks_class(state, cursor)) {
-		give_beacon(state, cursor, cursor->floor, progress->class_id, reply);
+	/* Only a beacon gives babeltrace 1.5 the class of an empty stream, or flushes its output.
+	 */
+	if (state->dialect == TR_BABELTRACE_1 && !cursor->idle_since_packet) {
+		give_beacon(state, cursor, cursor->time, progress->class_id, reply);
 		return;
 	}
 	tr_live_remove_cursor(state, cursor);
@@ -224,14 +204,14 @@ enum tr_live_result tr_live_next_index(struct tr_live_state *state, struct tr_li
 	if (result != TR_LIVE_OK)
 		return result;
 
-	if (showable || state->restarting)
-		point_to_new_streams(state, cursor, &progress, reply);
-	else if (packet.found && would_report_late_loss(state, cursor, &packet))
-		reopen(state, cursor, &progress, reply);
+	if (state->dialect == TR_BABELTRACE_1 && (showable || state->restarting))
+		return restart(state, cursor, &progress, &packet, reply);
+	if (showable)
+		point_to_new_streams(state, &progress, reply);
 	else if (packet.found && limit == wanted)
 		return give_packet(state, cursor, &packet, reply);
 	else if (!packet.found && progress.has_class &&
-		 (limit > cursor->time || (!cursor->answered && limit >= cursor->time)))
+		 (limit > cursor->time || (cursor->answers == 0 && limit >= cursor->time)))
 		give_beacon(state, cursor, limit, progress.class_id, reply);
 	return TR_LIVE_OK;
 }

@@ -290,8 +290,8 @@ static void announce_trace(struct tr_live_state *state, struct tr_live_trace *tr
 			continue;
 		cursor->handle = give_handle(state, &state->cursors, cursor, handles);
 		cursor->floor = TR_MIN(cursor->time, state->horizon);
-		cursor->answered = false;
-		cursor->has_packet = false;
+		cursor->answers = 0;
+		cursor->idle_since_packet = false;
 		cursor->readable = false;
 	}
 	trace->showable = false;
@@ -304,8 +304,10 @@ void tr_live_announce(struct tr_live_state *state, struct tr_live_session *sessi
 	struct tr_live_trace *trace = NULL;
 	struct tr_live_trace *next = NULL;
 
-	if (state->cursors.count == 0)
+	if (state->cursors.count == 0) {
 		state->restarting = false;
+		state->overlaps = 0;
+	}
 	cds_list_for_each_entry_safe(trace, next, &state->hidden, in_hidden)
 		if (trace->session == session && trace->showable)
 			announce_trace(state, trace, handles);

@@ -21,7 +21,7 @@ struct fake_stream {
 	uint64_t events_from;
 	struct tr_live_progress progress;
 	uint64_t first; /* the packets before it are gone */
-	struct tr_index_entry packets[8];
+	struct tr_index_entry packets[32];
 	bool taken;
 };
 

@@ -96,12 +96,34 @@ START_TEST(babeltrace_1_gets_its_streams_again_with_the_new_ones)
 	struct fake_stream *stream = fake_application(25, 30);
 	fake_packet(known, 20, 40);
 
+	assert_index(client, known, TR_INDEX_IDLE, 20);
 	assert_index(client, known, TR_INDEX_FINISHED, 0);
 	client_new_streams(client);
 	ck_assert_uint_eq(client->announced, 4);
 	ck_assert_str_eq(client_metadata(client, known), "trace;");
 	assert_index(client, known, TR_STATUS_OK, 40);
 	assert_index(client, stream, TR_STATUS_OK, 30);
+}
+END_TEST
+
+START_TEST(babeltrace_1_restarts_even_if_its_packets_always_overlap)
+{
+	client = client_attach(CLIENT_1_5);
+	struct fake_stream *busy[2] = { fake_application(0, 20), fake_application(10, 30) };
+	client_new_streams(client);
+	assert_index(client, busy[0], TR_STATUS_OK, 20);
+	assert_index(client, busy[1], TR_STATUS_OK, 30);
+	fake_application(31, 32);
+
+	uint64_t served = 0;
+	for (uint32_t status = TR_STATUS_OK; status == TR_STATUS_OK; served++) {
+		fake_packet(busy[served % 2], 20 + served * 10, 40 + served * 10);
+		status = client_index(client, busy[served % 2]).status;
+	}
+	ck_assert_uint_gt(served, 4);
+	assert_index(client, busy[served % 2], TR_INDEX_FINISHED, 0);
+	client_new_streams(client);
+	ck_assert_uint_eq(client->announced, 4);
 }
 END_TEST
 
@@ -273,24 +295,6 @@ START_TEST(lapped_viewer_goes_on_with_the_oldest_packet)
 }
 END_TEST
 
-START_TEST(loss_after_a_beacon_reaches_2_0_as_a_new_stream)
-{
-	follow_one_application(CLIENT_2_0);
-	fake_beacon(known, 30);
-	assert_index(client, known, TR_INDEX_IDLE, 30);
-	fake_packet(known, 35, 40)->sequence = 5;
-	uint64_t old = client_handle(client, known);
-
-	ck_assert_int_eq(client_index(client, known).flags, TR_FLAG_NEW_STREAMS);
-	client_new_streams(client);
-	ck_assert_uint_ne(client_handle(client, known), old);
-	assert_index(client, known, TR_STATUS_OK, 40);
-	client->handles[0] = old;
-	assert_index(client, known, TR_INDEX_FINISHED, 0);
-	ck_assert_ptr_nonnull(strstr(fake.notices, "after a clear or a loss"));
-}
-END_TEST
-
 START_TEST(session_is_over_only_after_its_last_packet)
 {
 	follow_one_application(CLIENT_2_0);
@@ -377,7 +381,7 @@ TR_SUITE("live streams", application_between_two_polls_is_served_whole,
 	 metadata_that_a_clear_resends_is_neither_flagged_nor_sent,
 	 metadata_that_is_gone_for_good_is_closed, trace_without_metadata_holds_back_no_other,
 	 lapped_viewer_goes_on_with_the_oldest_packet,
-	 loss_after_a_beacon_reaches_2_0_as_a_new_stream,
+	 babeltrace_1_restarts_even_if_its_packets_always_overlap,
 	 session_is_over_only_after_its_last_packet,
 	 running_session_without_beacons_ends_with_what_was_stored,
 	 third_idle_reply_is_held_until_there_is_news, held_reply_is_dropped_for_a_detach,
