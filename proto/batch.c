@@ -189,7 +189,8 @@ void tr_batch_renumber(uint8_t *batch, size_t size, uint64_t number)
 		tr_store_big_endian(batch + NUMBER_OFFSET, number, 8);
 }
 
-static struct tr_blob *decompress(struct tr_bytes body, size_t plain_size, struct tr_error *err)
+static struct tr_blob *decompress(struct tr_bytes body, size_t plain_size, struct tr_budget *budget,
+				  struct tr_error *err)
 {
 	struct thread_contexts *contexts = thread_contexts();
 
@@ -199,7 +200,7 @@ static struct tr_blob *decompress(struct tr_bytes body, size_t plain_size, struc
 		tr_error_set(err, TR_FAULT_LIMIT, "no memory to decompress a batch");
 		return NULL;
 	}
-	struct tr_blob *plain = tr_blob_new(plain_size, err);
+	struct tr_blob *plain = tr_blob_reserve(budget, plain_size, err);
 	if (!plain || ZSTD_decompressDCtx(contexts->decompressor, plain->data, plain_size,
 					  body.data, body.size) == plain_size)
 		return plain;
@@ -243,7 +244,7 @@ bool tr_batch_decode(struct tr_blob *batch, struct tr_records *records, struct t
 		return false;
 	struct tr_bytes body = { batch->data + TR_BATCH_HEADER_SIZE, header.stored_size };
 	struct tr_blob *owner = header.codec == TR_CODEC_ZSTD
-					? decompress(body, header.plain_size, err)
+					? decompress(body, header.plain_size, batch->budget, err)
 					: tr_blob_get(batch);
 	if (!owner)
 		return false;

@@ -41,6 +41,6 @@ struct tr_blob *tr_batch_encode(uint64_t number, const struct tr_records *record
 /* Gives a batch another number. One that was damaged still fails its checksum. */
 void tr_batch_renumber(uint8_t *batch, size_t size, uint64_t number);
 
-/* Fills an empty list with all the batch's records, or with none. */
+/* Fills an empty list with all the batch's records, or with none. They share its budget. */
 bool tr_batch_decode(struct tr_blob *batch, struct tr_records *records,
 		     struct tr_error *err) TR_MUST_CHECK;

@@ -38,7 +38,7 @@ void tr_joiner_reset(struct tr_joiner *joiner)
 
 static bool begin(struct tr_joiner *joiner, const struct tr_record *record, struct tr_error *err)
 {
-	struct tr_blob *room = tr_blob_new((size_t)announced_size(record), err);
+	struct tr_blob *room = tr_blob_reserve(joiner->budget, (size_t)announced_size(record), err);
 
 	if (!room)
 		return false;
@@ -65,7 +65,8 @@ bool tr_joiner_add(struct tr_joiner *joiner, const struct tr_record *record,
 			return false;
 	}
 	if (piece.size > joiner->whole.payload.size - joiner->filled)
-		return tr_fail(err, TR_FAULT_PROTOCOL, "fragments add up to more than their packet");
+		return tr_fail(err, TR_FAULT_PROTOCOL,
+			       "fragments add up to more than their packet");
 	if (piece.size > 0)
 		memcpy(joiner->whole.owner->data + joiner->filled, piece.data, piece.size);
 	joiner->filled += piece.size;

@@ -13,6 +13,7 @@ struct tr_record tr_fragment_cut(struct tr_record *record);
 struct tr_joiner {
 	struct tr_record whole;
 	size_t filled;
+	struct tr_budget *budget; /* or NULL */
 };
 
 /*

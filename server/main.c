@@ -11,6 +11,7 @@
 #include "server/ingest/plain.h"
 #include "server/ingest/restore.h"
 #include "server/live/live.h"
+#include "server/registry/account.h"
 #include "server/store/volume.h"
 #include "server/threads.h"
 
@@ -20,6 +21,7 @@
 struct relay {
 	struct tr_server server;
 	struct tr_daemon daemon;
+	uint64_t descriptors; /* that the process may have open */
 	int lock_fd;
 	struct tr_gate *gate;
 	struct tr_lttng_port *lttng;
@@ -70,7 +72,8 @@ static void log_port(const char *purpose, const struct tr_port *port)
 
 static void on_reload_signal(void *gate)
 {
-	tr_gate_reload(gate);
+	if (gate)
+		tr_gate_reload(gate);
 }
 
 static bool start_serving(struct relay *relay, struct tr_error *err)
@@ -93,10 +96,13 @@ static bool start_serving(struct relay *relay, struct tr_error *err)
 		return false;
 	tr_loop_on_signal(server->loops[0], SIGHUP, on_reload_signal, relay->gate);
 	if (settings->control.enabled) {
-		struct tr_lttng_port_options options = { .sinks = tr_plain_sinks(server),
-							 .allow_clear = !settings->disallow_clear,
-							 .group_by_session =
-								 settings->group_by_session };
+		struct tr_lttng_port_options options = {
+			.sinks = tr_plain_sinks(server),
+			.memory = &tr_account_of(server->registry, "")->memory,
+			.max_connections = (size_t)(relay->descriptors / 4),
+			.allow_clear = !settings->disallow_clear,
+			.group_by_session = settings->group_by_session,
+		};
 		relay->lttng = tr_lttng_port_new(server->loops, server->loop_count,
 						 settings->control.fd, settings->data.fd, &options);
 		tr_lttng_tune_listener(settings->control.fd, &settings->tcp);
@@ -117,10 +123,10 @@ static bool run(struct relay *relay, struct tr_error *err)
 {
 	struct tr_server *server = &relay->server;
 	struct tr_task first_turn = { .run = announce, .context = &relay->daemon };
-	uint64_t descriptors = tr_process_prepare();
 
+	relay->descriptors = tr_process_prepare();
 	if ((server->settings.state && !open_state(relay, err)) ||
-	    !open_ports(&server->settings, err) || !open_output(server, descriptors, err))
+	    !open_ports(&server->settings, err) || !open_output(server, relay->descriptors, err))
 		return false;
 	tr_threads_prepare(server);
 	bool serving = start_serving(relay, err);
@@ -162,6 +168,8 @@ int main(int argc, char **argv)
 	tzset();
 	tr_rcu_thread_begin();
 	relay.server.registry = tr_registry_new();
+	relay.server.registry->memory.limit =
+		(size_t)TR_MIN(relay.server.settings.buffer_memory, SIZE_MAX);
 	if (!run(&relay, &err)) {
 		tr_log_error("%s", err.text);
 		status = EXIT_FAILURE;

@@ -1,5 +1,6 @@
 #include "server/settings.h"
 
+#include "common/base/budget.h"
 #include "common/base/log.h"
 #include "common/base/options.h"
 #include "common/base/text.h"
@@ -72,7 +73,7 @@ static bool resolve(struct tr_settings *settings, const struct given *given, str
 	if (settings->fd_pool_size < MIN_FD_POOL_SIZE)
 		return tr_fail(err, TR_FAULT_USAGE, "--fd-pool-size must be at least %d",
 			       MIN_FD_POOL_SIZE);
-	return true;
+	return tr_budget_check_limit(settings->buffer_memory, err);
 }
 
 static bool parse_options(struct tr_settings *settings, struct given *given, int argc, char **argv,
@@ -113,6 +114,10 @@ static bool parse_options(struct tr_settings *settings, struct given *given, int
 		  .flag = &settings->disallow_clear },
 		{ "threads", 0, "N", "event loops (default: one per core)",
 		  .number = &settings->threads },
+		{ "max-buffer-memory", 0, "SIZE",
+		  "for packets on their way to the disk; one peer may\nuse half of it (default: "
+		  "4G)",
+		  .size = &settings->buffer_memory },
 		{ "fd-pool-size", 0, "N",
 		  "keep at most half this many trace files open\n(default: the process's limit)",
 		  .number = &settings->fd_pool_size },
@@ -166,6 +171,7 @@ bool tr_settings_parse(struct tr_settings *settings, int argc, char **argv, int 
 					  .state = as_lttng_relayd ? NULL : tr_state_default(),
 					  .output = default_output(),
 					  .threads = TR_MIN(tr_core_count(), MAX_THREADS),
+					  .buffer_memory = TR_DEFAULT_BUFFER_MEMORY,
 					  .fd_pool_size = UINT64_MAX,
 					  .health_group = "tracing" };
 	if (tr_lttng_read_variables(settings, &err)) {

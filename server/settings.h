@@ -32,6 +32,7 @@ struct tr_settings {
 	struct tr_port data;
 	struct tr_port live;
 	uint64_t threads;
+	uint64_t buffer_memory;
 	bool live_hold;
 	bool group_by_session;
 	bool disallow_clear;

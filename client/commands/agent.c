@@ -23,6 +23,9 @@ struct service {
 	struct tr_port data;
 	struct tr_port live;
 	bool live_was_chosen;
+	uint64_t buffer_memory;
+	struct tr_budget memory;
+	uint64_t descriptors; /* that the process may have open */
 	int lock_fd;
 	int socket_fd;
 };
@@ -52,7 +55,9 @@ static bool resolve(struct service *service, const struct option_texts *texts, s
 	if (settings->codec == TR_CODEC_ZSTD && strcasecmp(texts->compress, "zstd") != 0)
 		return tr_fail(err, TR_FAULT_USAGE, "--compress takes zstd or off, not '%s'",
 			       texts->compress);
-	return true;
+	service->memory.limit = (size_t)TR_MIN(service->buffer_memory, SIZE_MAX);
+	service->memory.scope = "for the agent";
+	return tr_budget_check_limit(service->buffer_memory, err);
 }
 
 static bool parse_options(struct service *service, int argc, char **argv, int *status)
@@ -80,6 +85,9 @@ static bool parse_options(struct service *service, int argc, char **argv, int *s
 		  "how long 'lttng stop' waits for the relay, before\nthe spool is enough "
 		  "(default: 5s)",
 		  .duration_ms = &settings->stop_wait_ms },
+		{ "max-buffer-memory", 0, "SIZE",
+		  "for packets on their way to the spool (default: 4G)",
+		  .size = &service->buffer_memory },
 		{ "verbose", 'v', NULL, "log more", .flag = &verbose },
 		{ 0 },
 	};
@@ -167,6 +175,9 @@ static void serve(struct service *service)
 {
 	struct tr_agent *agent = &service->agent;
 	struct tr_lttng_port_options options = { .sinks = tr_outbox_sinks(agent),
+						 .memory = &service->memory,
+						 .max_connections =
+							 (size_t)(service->descriptors / 4),
 						 .allow_clear = true };
 	struct tr_lttng_port *lttng = NULL;
 
@@ -209,13 +220,15 @@ static bool run(struct service *service, struct tr_error *err)
 
 int tr_agent_command(int argc, char **argv)
 {
-	struct service service = { .agent.state_fd = -1, .lock_fd = -1 };
+	struct service service = { .agent.state_fd = -1,
+				   .buffer_memory = TR_DEFAULT_BUFFER_MEMORY,
+				   .lock_fd = -1 };
 	struct tr_error err;
 	int status = EXIT_SUCCESS;
 
 	if (!parse_options(&service, argc, argv, &status))
 		return status;
-	tr_process_prepare();
+	service.descriptors = tr_process_prepare();
 	tzset();
 	if (!acquire(&service, &err) || !run(&service, &err)) {
 		tr_log_error("%s", err.text);

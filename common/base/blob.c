@@ -8,6 +8,8 @@ static struct tr_blob *initialise(struct tr_blob *blob, size_t size)
 {
 	atomic_init(&blob->references, 1);
 	blob->size = size;
+	blob->budget = NULL;
+	blob->charged = size;
 	return blob;
 }
 
@@ -23,6 +25,18 @@ struct tr_blob *tr_blob_new(size_t size, struct tr_error *err)
 		return NULL;
 	}
 	return initialise(blob, size);
+}
+
+struct tr_blob *tr_blob_reserve(struct tr_budget *budget, size_t size, struct tr_error *err)
+{
+	if (!tr_budget_take(budget, size, err))
+		return NULL;
+	struct tr_blob *blob = tr_blob_new(size, err);
+	if (blob)
+		blob->budget = budget;
+	else
+		tr_budget_return(budget, size);
+	return blob;
 }
 
 struct tr_blob *tr_blob_alloc(size_t size)
@@ -48,6 +62,8 @@ struct tr_blob *tr_blob_get(struct tr_blob *blob)
 
 void tr_blob_put(struct tr_blob *blob)
 {
-	if (blob && atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) == 1)
-		free(blob);
+	if (!blob || atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) > 1)
+		return;
+	tr_budget_return(blob->budget, blob->charged);
+	free(blob);
 }

@@ -1,6 +1,7 @@
 /* Reference-counted bytes, which pass between threads without being copied. */
 #pragma once
 
+#include "common/base/budget.h"
 #include "common/base/bytes.h"
 #include "common/base/error.h"
 
@@ -9,11 +10,17 @@
 struct tr_blob {
 	atomic_uint references;
 	size_t size; /* may be lowered until the blob is shared */
+	struct tr_budget *budget;
+	size_t charged;
 	uint8_t data[];
 };
 
 /* Uninitialised bytes with one reference, or NULL and an error when memory is short. */
 struct tr_blob *tr_blob_new(size_t size, struct tr_error *err) TR_MUST_CHECK;
+
+/* The same, charged to `budget` until it is freed. */
+struct tr_blob *tr_blob_reserve(struct tr_budget *budget, size_t size,
+				struct tr_error *err) TR_MUST_CHECK;
 
 /* For a size that we chose, and for bytes that are in memory already. Never NULL. */
 struct tr_blob *tr_blob_alloc(size_t size) TR_MUST_CHECK;

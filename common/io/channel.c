@@ -11,6 +11,7 @@ struct tr_channel {
 	void *context;
 	size_t message_limit;
 	size_t payload_limit;
+	struct tr_budget *budget;
 	struct tr_frame partial; /* its message is there, and its payload is being read */
 	size_t payload_filled;
 	struct tr_timer *timer; /* NULL between two loops */
@@ -91,6 +92,11 @@ void tr_channel_admit(struct tr_channel *channel, size_t message_size, size_t pa
 	channel->payload_limit = payload_size;
 }
 
+void tr_channel_charge_to(struct tr_channel *channel, struct tr_budget *budget)
+{
+	channel->budget = budget;
+}
+
 void tr_channel_hand_over(struct tr_channel *channel, struct tr_loop *loop, tr_callback *on_ready,
 			  void *context)
 {
@@ -145,7 +151,7 @@ static enum tr_io receive_message(struct tr_channel *channel, struct tr_error *e
 	channel->payload_filled = 0;
 	if (header.payload_size == 0)
 		return TR_IO_OK;
-	channel->partial.payload = tr_blob_new(header.payload_size, err);
+	channel->partial.payload = tr_blob_reserve(channel->budget, header.payload_size, err);
 	return channel->partial.payload ? TR_IO_OK : TR_IO_FAILED;
 }
 

@@ -26,6 +26,9 @@ struct tr_socket *tr_channel_socket(const struct tr_channel *channel);
 /* Raises the limits on what is received, once the peer is known. */
 void tr_channel_admit(struct tr_channel *channel, size_t message_size, size_t payload_size);
 
+/* Charges the payloads that it receives to `budget`. */
+void tr_channel_charge_to(struct tr_channel *channel, struct tr_budget *budget);
+
 /* Gives the channel a new owner, on this loop or another, where a callback follows by itself. */
 void tr_channel_hand_over(struct tr_channel *channel, struct tr_loop *loop, tr_callback *on_ready,
 			  void *context);

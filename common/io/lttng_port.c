@@ -11,6 +11,7 @@
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <time.h>
+#include <unistd.h>
 
 #define MAX_UNSENT (64 * TR_KIB)
 
@@ -33,6 +34,9 @@ struct tr_lttng_port {
 	pthread_mutex_t lock; /* keeps a connection from being sent to a loop that has ended */
 	struct shard *shards;
 	size_t shard_count;
+	size_t max_connections;
+	atomic_size_t connections;
+	atomic_bool refusing;
 };
 
 struct peer {
@@ -47,6 +51,7 @@ static void serve(void *context);
 
 static void free_peer(struct peer *peer, void (*close_socket)(struct tr_socket *socket))
 {
+	atomic_fetch_sub(&peer->shard->port->connections, 1);
 	tr_lttng_connection_free(peer->connection);
 	close_socket(peer->socket);
 	tr_timer_free(peer->tick);
@@ -167,8 +172,25 @@ static void set_option(int fd, int level, int name, int value)
 	setsockopt(fd, level, name, &value, sizeof(value));
 }
 
+static bool take_slot(struct tr_lttng_port *port, int fd)
+{
+	bool full = atomic_fetch_add(&port->connections, 1) >= port->max_connections;
+
+	if (!atomic_exchange(&port->refusing, full) && full)
+		tr_log_warning("refusing LTTng connections, first that of %s: the limit of %zu is "
+			       "reached; raise the limit on open files (ulimit -n)",
+			       tr_address_of_peer(fd).text, port->max_connections);
+	if (full) {
+		atomic_fetch_sub(&port->connections, 1);
+		close(fd);
+	}
+	return !full;
+}
+
 static void admit(struct tr_lttng_port *port, struct tr_loop *loop, int fd, enum tr_lttng_role role)
 {
+	if (!take_slot(port, fd))
+		return;
 	struct peer *peer = tr_new(struct peer);
 
 	peer->shard = port->shards;
@@ -225,12 +247,14 @@ struct tr_lttng_port *tr_lttng_port_new(struct tr_loop *const *loops, size_t loo
 	pthread_mutex_init(&port->lock, NULL);
 	port->shards = tr_alloc(loop_count, sizeof(*port->shards));
 	port->shard_count = loop_count;
+	port->max_connections = options->max_connections > 0 ? options->max_connections : SIZE_MAX;
 	for (size_t i = 0; i < loop_count; i++) {
 		struct shard *shard = &port->shards[i];
 		shard->port = port;
 		shard->loop = loops[i];
 		shard->translator = tr_lttng_translator_new(&(struct tr_lttng_options){
 			.sinks = options->sinks,
+			.memory = options->memory,
 			.allow_clear = options->allow_clear,
 			.group_by_session = options->group_by_session,
 			.number = i,

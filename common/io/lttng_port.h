@@ -11,6 +11,8 @@ struct tr_lttng_port;
 
 struct tr_lttng_port_options {
 	struct tr_sink_factory sinks;
+	struct tr_budget *memory; /* for packets, or NULL */
+	size_t max_connections;	  /* or 0 for no limit */
 	bool allow_clear;
 	bool group_by_session; /* only for the paths in replies */
 };

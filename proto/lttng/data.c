@@ -37,7 +37,10 @@ static bool begin_arrival(struct tr_lttng_stream *stream, const struct tr_lttng_
 			       "packet %" PRIu64 " came in place of packet %" PRIu64,
 			       header->number, stream->next_number);
 	struct tr_blob *bytes =
-		tr_record_check(&packet, err) ? tr_blob_new(header->size, err) : NULL;
+		tr_record_check(&packet, err)
+			? tr_blob_reserve(stream->consumer->translator->options.memory,
+					  header->size, err)
+			: NULL;
 	if (!bytes)
 		return false;
 	stream->consumer->arrival = (struct tr_lttng_arrival){ .stream = stream,

@@ -45,8 +45,9 @@ static const char *name_of(const struct tr_intake *intake)
 {
 	const struct tr_session *session = intake->session;
 
-	return session->state == TR_SESSION_OPENING && intake->status.ready ? "a new session" :
-									      session->description.directory;
+	return session->state == TR_SESSION_OPENING && intake->status.ready
+		       ? "a new session"
+		       : session->description.directory;
 }
 
 static void add_weight(struct tr_intake *intake, size_t weight)
@@ -93,6 +94,7 @@ static void finish(struct tr_intake *intake)
 	if (!intake->status.lost && !intake->store.opened)
 		tr_session_forget(intake->server->registry, session);
 	session->intake = NULL;
+	atomic_fetch_sub(&session->account->sessions, 1);
 	if (intake->status.ended)
 		tr_session_set_catalog(session, NULL);
 	tr_items_drop(&intake->waiting);
@@ -114,7 +116,8 @@ static void log_outcome(struct tr_intake *intake)
 	else if (feed->outcome == TR_FEED_OK && intake->faulted)
 		tr_log_info("%s: writing again", name_of(intake));
 	else if (feed->outcome == TR_FEED_LOST)
-		tr_log_error("%s: the session cannot go on here: %s", name_of(intake), feed->error.text);
+		tr_log_error("%s: the session cannot go on here: %s", name_of(intake),
+			     feed->error.text);
 	else if (feed->outcome == TR_FEED_REWOUND && !intake->sender)
 		tr_log_warning("%s: %s", name_of(intake), feed->error.text);
 	intake->faulted = feed->outcome == TR_FEED_BLOCKED;
@@ -187,9 +190,9 @@ static void start_run(struct tr_intake *intake)
 
 static void queue_record(struct tr_intake *intake, const struct tr_record *record)
 {
-	struct tr_item *item = cds_list_empty(&intake->waiting) ?
-				       NULL :
-				       cds_list_entry(intake->waiting.prev, struct tr_item, link);
+	struct tr_item *item = cds_list_empty(&intake->waiting)
+				       ? NULL
+				       : cds_list_entry(intake->waiting.prev, struct tr_item, link);
 
 	if (!item || item->number > 0) {
 		item = tr_new(struct tr_item);
@@ -204,7 +207,8 @@ static void queue_record(struct tr_intake *intake, const struct tr_record *recor
 static bool has_work(const struct tr_intake *intake)
 {
 	return intake->weight > 0 || !intake->status.ready || intake->faulted ||
-	       intake->wants_idle_files_closed || (intake->wants_checkpoint && intake->store.has_changes);
+	       intake->wants_idle_files_closed ||
+	       (intake->wants_checkpoint && intake->store.has_changes);
 }
 
 /* Only an idle store shows whether the session still needs ending. */
@@ -213,8 +217,9 @@ static void end_if_wanted(struct tr_intake *intake)
 	if (!intake->wants_end || intake->status.ended || has_work(intake))
 		return;
 	if (intake->store.opened) {
-		queue_record(intake, &(struct tr_record){ TR_RECORD_SESSION_CLOSED,
-							  .session_closed = { intake->cut_short } });
+		queue_record(intake,
+			     &(struct tr_record){ TR_RECORD_SESSION_CLOSED,
+						  .session_closed = { intake->cut_short } });
 	} else {
 		intake->status.ended = true;
 		intake->wants_idle_files_closed = true; /* A run, so that the sender hears of it. */
@@ -281,6 +286,7 @@ static struct tr_intake *create(struct tr_server *server, struct tr_loop *loop,
 	intake->session = session;
 	intake->feed.volume = server->volume;
 	intake->feed.session = session;
+	intake->feed.joiner.budget = &session->account->memory;
 	CDS_INIT_LIST_HEAD(&intake->feed.items);
 	CDS_INIT_LIST_HEAD(&intake->waiting);
 	intake->checkpoint_timer = tr_timer_new(loop, on_checkpoint_due, intake);
@@ -289,6 +295,7 @@ static struct tr_intake *create(struct tr_server *server, struct tr_loop *loop,
 	intake->stop = (struct tr_task){ .run = on_advance_due, .context = intake };
 	tr_loop_on_stop(loop, &intake->stop);
 	session->intake = intake;
+	atomic_fetch_add(&session->account->sessions, 1);
 	return intake;
 }
 

@@ -71,7 +71,8 @@ static void acknowledge(struct sender *sender)
 	Tracerelay__Message message = TR_MESSAGE(ACK, ack, &ack);
 
 	if (tr_channel_unsent(sender->channel) > 0 ||
-	    (status->durable_batch <= sender->acknowledged && status->ended == sender->acknowledged_end))
+	    (status->durable_batch <= sender->acknowledged &&
+	     status->ended == sender->acknowledged_end))
 		return;
 	ack.durable_batch = sender->acknowledged = status->durable_batch;
 	ack.ended = sender->acknowledged_end = status->ended;
@@ -87,7 +88,8 @@ static bool take_batch(struct sender *sender, struct tr_blob *batch, struct tr_e
 		return false;
 	if (header.number > expected)
 		return tr_fail(err, TR_FAULT_PROTOCOL,
-			       "batch %" PRIu64 " came where %" PRIu64 " was due; send them in order",
+			       "batch %" PRIu64 " came where %" PRIu64
+			       " was due; send them in order",
 			       header.number, expected);
 	if (header.number == expected)
 		tr_intake_put_batch(sender->intake, batch);
@@ -175,35 +177,39 @@ static void fence_off(struct sender *older)
 	tr_client_close(older->client, &why);
 }
 
+static void attach(struct tr_client *client, struct tr_intake *intake, const struct tr_offer *offer)
+{
+	struct sender *sender = tr_new(struct sender);
+
+	*sender = (struct sender){ client, tr_client_channel(client), intake,
+				   .oldest_batch = offer->oldest_batch };
+	if (tr_intake_sender(intake))
+		fence_off(tr_intake_sender(intake));
+	tr_intake_attach(intake, on_intake_change, sender);
+	tr_client_serve(client, pump, on_closed, sender);
+}
+
 void tr_native_serve(struct tr_client *client, const struct tr_offer *offer)
 {
 	struct tr_server *server = tr_client_server(client);
+	struct tr_account *account = tr_account_of(server->registry, tr_client_identity(client));
 	struct tr_session_key key = { .id = offer->id };
+	struct tr_error err;
 
-	tr_text_print(key.sender, sizeof(key.sender), "%s", tr_client_identity(client));
+	tr_text_print(key.sender, sizeof(key.sender), "%s", account->name);
+	tr_channel_charge_to(tr_client_channel(client), &account->memory);
 	struct tr_session *session = tr_session_find(server->registry, &key);
-	struct tr_intake *intake = session ? session->intake : NULL;
-	bool ended = session && session->state == TR_SESSION_ENDED;
-	bool known = session != NULL;
-	tr_session_put(session);
-
-	if (ended) {
+	if (session && session->state == TR_SESSION_ENDED)
 		answer_and_close(client, TRACERELAY__SESSION_STATUS__STATE__DONE);
-	} else if (tr_loop_is_stopping(tr_client_loop(client))) {
+	else if (tr_loop_is_stopping(tr_client_loop(client)))
 		tr_client_close(client, NULL);
-	} else if (!known && offer->oldest_batch > 1) {
+	else if (session)
+		attach(client, session->intake, offer);
+	else if (offer->oldest_batch > 1)
 		answer_and_close(client, TRACERELAY__SESSION_STATUS__STATE__LOST);
-	} else {
-		struct sender *sender = tr_new(struct sender);
-		*sender = (struct sender){
-			.client = client,
-			.channel = tr_client_channel(client),
-			.intake = intake ? intake : tr_intake_new(server, tr_client_loop(client), &key),
-			.oldest_batch = offer->oldest_batch,
-		};
-		if (tr_intake_sender(sender->intake))
-			fence_off(tr_intake_sender(sender->intake));
-		tr_intake_attach(sender->intake, on_intake_change, sender);
-		tr_client_serve(client, pump, on_closed, sender);
-	}
+	else if (tr_account_check_sessions(account, &err))
+		attach(client, tr_intake_new(server, tr_client_loop(client), &key), offer);
+	else
+		tr_client_close(client, &err);
+	tr_session_put(session);
 }

@@ -89,7 +89,8 @@ static struct tr_sink *open_sink(void *context, const char *peer,
 	struct tr_server *server = context;
 	struct tr_session_key key = { 0 };
 
-	if (!check_host(server, session->hostname, err))
+	if (!check_host(server, session->hostname, err) ||
+	    !tr_account_check_sessions(tr_account_of(server->registry, ""), err))
 		return NULL;
 	tr_log_debug("%s: plain session '%s' of host '%s'", peer, session->name, session->hostname);
 	tr_random(&key.id, sizeof(key.id));

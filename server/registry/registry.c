@@ -1,5 +1,6 @@
 #include "server/registry/registry.h"
 
+#include "server/registry/account.h"
 #include "server/registry/session.h"
 
 struct tr_registry *tr_registry_new(void)
@@ -9,6 +10,10 @@ struct tr_registry *tr_registry_new(void)
 	registry->sessions_by_key = tr_table_new();
 	registry->sessions_by_number = tr_table_new();
 	registry->connections = tr_table_new();
+	registry->accounts = tr_table_new();
+	pthread_mutex_init(&registry->adding_account, NULL);
+	registry->memory.limit = SIZE_MAX;
+	registry->memory.scope = "for the whole relay";
 	return registry;
 }
 
@@ -24,6 +29,8 @@ void tr_registry_free(struct tr_registry *registry)
 	tr_table_free(registry->sessions_by_key);
 	tr_table_free(registry->sessions_by_number);
 	tr_table_free(registry->connections);
+	tr_accounts_free(registry);
+	pthread_mutex_destroy(&registry->adding_account);
 	free(registry);
 }
 

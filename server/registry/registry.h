@@ -1,12 +1,18 @@
 /* The relay's tables. Any thread that is registered with RCU may use them. */
 #pragma once
 
+#include "common/base/budget.h"
 #include "server/registry/rcu.h"
+
+#include <pthread.h>
 
 struct tr_registry {
 	struct cds_lfht *sessions_by_key;
 	struct cds_lfht *sessions_by_number;
 	struct cds_lfht *connections;
+	struct cds_lfht *accounts;
+	pthread_mutex_t adding_account;
+	struct tr_budget memory; /* its limit may be set until there is an account */
 	atomic_size_t connection_count;
 	_Atomic uint64_t last_number; /* of sessions and streams */
 };

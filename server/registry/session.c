@@ -37,6 +37,7 @@ struct tr_session *tr_session_add(struct tr_registry *registry, const struct tr_
 	struct tr_session *session = tr_new(struct tr_session);
 
 	session->key = *key;
+	session->account = tr_account_of(registry, key->sender);
 	session->number = tr_registry_next_number(registry);
 	atomic_init(&session->references, 2); /* the registry's and the caller's */
 	tr_table_add(registry->sessions_by_key, hash_of(key), &session->by_key);

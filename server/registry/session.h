@@ -3,7 +3,7 @@
 
 #include "proto/names.h"
 #include "proto/record.h"
-#include "server/registry/registry.h"
+#include "server/registry/account.h"
 
 struct tr_catalog;
 struct tr_intake;
@@ -30,6 +30,7 @@ struct tr_description {
 struct tr_session {
 	struct tr_session_key key;
 	uint64_t number;
+	struct tr_account *account; /* its sender's */
 	_Atomic enum tr_session_state state;
 	struct tr_description description; /* constant once the state is past OPENING */
 

@@ -27,7 +27,7 @@ struct tr_changes {
 
 struct tr_store {
 	struct tr_volume *volume;
-	struct tr_session *session;
+	struct tr_session *session; /* NULL if it is loaded only for its catalog */
 	struct tr_catalog *catalog; /* NULL until the session has opened */
 	struct tr_journal journal;
 	struct tr_position next;
@@ -49,6 +49,9 @@ static inline bool tr_store_is_durable(const struct tr_store *store)
 }
 
 /* store.c */
+
+/* Sets the number of open streams, here and in the sender's account. */
+void tr_store_count_streams(struct tr_store *store, size_t open_streams);
 
 /* Shows the store's catalog, and so its session, to viewers. */
 void tr_store_show(struct tr_store *store);
@@ -73,20 +76,20 @@ bool tr_store_open_chunk(struct tr_store *store, const struct tr_chunk_opened *o
 			 struct tr_error *err) TR_MUST_CHECK;
 bool tr_store_close_chunk(struct tr_store *store, const struct tr_chunk_closed *closed,
 			  struct tr_error *err) TR_MUST_CHECK;
-struct tr_chunk *tr_store_find_open_chunk(struct tr_store *store, uint64_t id, struct tr_error *err)
-	TR_MUST_CHECK;
+struct tr_chunk *tr_store_find_open_chunk(struct tr_store *store, uint64_t id,
+					  struct tr_error *err) TR_MUST_CHECK;
 
 /* files.c */
 
 /* Creates the empty data file of a segment, which need not be in the catalog yet. */
-bool tr_files_create(struct tr_store *store, const struct tr_segment *segment, struct tr_error *err)
-	TR_MUST_CHECK;
+bool tr_files_create(struct tr_store *store, const struct tr_segment *segment,
+		     struct tr_error *err) TR_MUST_CHECK;
 
 /* Appends a Packet or Metadata record to the stream's current segment, whole or not at all. */
-bool tr_files_append(struct tr_store *store, struct tr_stream *stream, const struct tr_record *record,
-		     struct tr_error *err) TR_MUST_CHECK;
-bool tr_files_sync(struct tr_store *store, const struct tr_segment *segment, struct tr_error *err)
-	TR_MUST_CHECK;
+bool tr_files_append(struct tr_store *store, struct tr_stream *stream,
+		     const struct tr_record *record, struct tr_error *err) TR_MUST_CHECK;
+bool tr_files_sync(struct tr_store *store, const struct tr_segment *segment,
+		   struct tr_error *err) TR_MUST_CHECK;
 void tr_files_close(struct tr_store *store, struct tr_stream *stream);
 
 /* changes.c */
@@ -128,4 +131,5 @@ bool tr_store_catch_up(struct tr_store *store, struct tr_error *err) TR_MUST_CHE
 
 /* load.c: fills a store that has no catalog from its journal. */
 
-bool tr_store_load(struct tr_store *store, const char *directory, struct tr_error *err) TR_MUST_CHECK;
+bool tr_store_load(struct tr_store *store, const char *directory,
+		   struct tr_error *err) TR_MUST_CHECK;

@@ -47,13 +47,15 @@ static bool load_chunk(struct tr_catalog *catalog, const Tracerelay__Journal__Ch
 	if (chunk)
 		tr_catalog_move_chunk(catalog, chunk, state->directory);
 	else
-		chunk = tr_catalog_add_chunk(catalog, state->id, state->opened_at, state->directory);
+		chunk = tr_catalog_add_chunk(catalog, state->id, state->opened_at,
+					     state->directory);
 	chunk->closed = state->closed;
 	return true;
 }
 
 static struct tr_stream *load_new_stream(struct tr_store *store,
-					 const Tracerelay__Journal__Stream *state, struct tr_error *err)
+					 const Tracerelay__Journal__Stream *state,
+					 struct tr_error *err)
 {
 	struct tr_record record;
 
@@ -71,7 +73,7 @@ static struct tr_stream *load_new_stream(struct tr_store *store,
 					 &opened->label);
 	struct tr_stream *stream = tr_catalog_add_stream(store->catalog, set, state->id, opened);
 	stream->journaled = true;
-	store->open_streams++;
+	tr_store_count_streams(store, store->open_streams + 1);
 	return stream;
 }
 
@@ -109,7 +111,8 @@ static bool load_stream(struct tr_store *store, const Tracerelay__Journal__Strea
 {
 	struct tr_catalog *catalog = store->catalog;
 	struct tr_stream *stream = tr_catalog_find_stream(catalog, state->id);
-	struct tr_chunk *chunk = state->has_chunk ? tr_catalog_find_chunk(catalog, state->chunk) : NULL;
+	struct tr_chunk *chunk =
+		state->has_chunk ? tr_catalog_find_chunk(catalog, state->chunk) : NULL;
 
 	if (!stream)
 		stream = load_new_stream(store, state, err);
@@ -121,12 +124,15 @@ static bool load_stream(struct tr_store *store, const Tracerelay__Journal__Strea
 		if (!load_segment(catalog, stream, state->segments[i], err))
 			return false;
 
-	store->open_streams -= state->closed && !stream->progress.closed;
+	if (state->closed && !stream->progress.closed)
+		tr_store_count_streams(store, store->open_streams - 1);
 	stream->progress = (struct tr_progress){ .packets = state->packets,
 						 .end_time = state->end_time,
 						 .has_class = state->has_class,
 						 .class_id = state->class_id,
-						 .metadata_writes = tr_stream_is_metadata(stream) ? state->last_serial : 0,
+						 .metadata_writes = tr_stream_is_metadata(stream)
+									    ? state->last_serial
+									    : 0,
 						 .closed = state->closed };
 	stream->last_serial = TR_MAX(stream->last_serial, state->last_serial);
 	tr_stream_enter_chunk(stream, chunk);
@@ -190,7 +196,8 @@ static bool load_lists(struct tr_store *store, const tr_checkpoint *entry, struc
 	return true;
 }
 
-static bool decode_origin(const tr_checkpoint *entry, struct tr_record *opened, struct tr_error *err)
+static bool decode_origin(const tr_checkpoint *entry, struct tr_record *opened,
+			  struct tr_error *err)
 {
 	const Tracerelay__Journal__Origin *origin = entry->origin;
 
@@ -224,7 +231,8 @@ bool tr_store_load(struct tr_store *store, const char *directory, struct tr_erro
 	struct loading loading = { store, directory };
 
 	return tr_journal_read(store->volume->fd, directory, load_entry, &loading, err) &&
-	       (store->catalog || tr_fail(err, TR_FAULT_DAMAGED, "%s has an empty journal", directory));
+	       (store->catalog ||
+		tr_fail(err, TR_FAULT_DAMAGED, "%s has an empty journal", directory));
 }
 
 struct tr_catalog *tr_journal_read_catalog(struct tr_registry *registry, int output_fd,
@@ -249,7 +257,8 @@ static bool summarise_entry(void *context, tr_checkpoint *entry, struct tr_error
 		return true;
 	if (!decode_origin(entry, &opened, err))
 		return false;
-	tr_text_print(summary->key.sender, sizeof(summary->key.sender), "%s", entry->origin->sender);
+	tr_text_print(summary->key.sender, sizeof(summary->key.sender), "%s",
+		      entry->origin->sender);
 	memcpy(&summary->key.id, entry->origin->id.data, sizeof(summary->key.id));
 	tr_record_copy(&summary->description.opened, &opened);
 	summary->description.host = tr_host_name(summary->key.sender, &opened.session_opened);

@@ -25,6 +25,7 @@ void tr_store_free(struct tr_store *store)
 		return;
 	while (!cds_list_empty(&store->open_files))
 		tr_store_close_idle_files(store);
+	tr_store_count_streams(store, 0);
 	tr_changes_clear(store);
 	tr_steps_free(store);
 	tr_records_free(&store->gaps);
@@ -39,6 +40,14 @@ char *tr_store_path(const struct tr_store *store, char *path)
 
 	free(path);
 	return whole;
+}
+
+void tr_store_count_streams(struct tr_store *store, size_t open_streams)
+{
+	if (store->session)
+		atomic_fetch_add(&store->session->account->streams,
+				 open_streams - store->open_streams);
+	store->open_streams = open_streams;
 }
 
 void tr_store_show(struct tr_store *store)

@@ -24,12 +24,14 @@ static char *directory_for_new_set(const char *path, const struct tr_buffer_set 
 	return tr_format("%s-%lu", path, *suffix ? strtoul(suffix + 1, NULL, 10) + 1 : 2);
 }
 
-/* A metadata file is made with its first bytes: an empty one makes readers refuse the whole tree. */
+/* A metadata file is made with its first bytes: an empty one makes readers refuse the whole tree.
+ */
 static bool create_first_file(struct tr_store *store, struct tr_stream *stream,
 			      struct tr_chunk *chunk, struct tr_error *err)
 {
 	return !chunk || strcmp(stream->name, TR_METADATA_NAME) == 0 ||
-	       tr_files_create(store, &(struct tr_segment){ .stream = stream, .chunk = chunk }, err);
+	       tr_files_create(store, &(struct tr_segment){ .stream = stream, .chunk = chunk },
+			       err);
 }
 
 static void enter_chunk(struct tr_store *store, struct tr_stream *stream, struct tr_chunk *chunk)
@@ -41,7 +43,8 @@ static void enter_chunk(struct tr_store *store, struct tr_stream *stream, struct
 		tr_catalog_add_segment(store->catalog, stream, 0);
 }
 
-bool tr_store_open_stream(struct tr_store *store, const struct tr_record *record, struct tr_error *err)
+bool tr_store_open_stream(struct tr_store *store, const struct tr_record *record,
+			  struct tr_error *err)
 {
 	const struct tr_stream_opened *opened = &record->stream_opened;
 	struct tr_catalog *catalog = store->catalog;
@@ -53,15 +56,19 @@ bool tr_store_open_stream(struct tr_store *store, const struct tr_record *record
 		return tr_fail(err, TR_FAULT_PROTOCOL, "stream %" PRIu64 " was opened twice",
 			       record->stream);
 	if (store->open_streams == TR_MAX_OPEN_STREAMS)
-		return tr_fail(err, TR_FAULT_LIMIT,
-			       "the session is at the limit of %d open streams; use per-user buffers, "
-			       "or fewer channels",
-			       TR_MAX_OPEN_STREAMS);
+		return tr_fail(
+			err, TR_FAULT_LIMIT,
+			"the session is at the limit of %d open streams; use per-user buffers, "
+			"or fewer channels",
+			TR_MAX_OPEN_STREAMS);
+	if (!tr_account_check_streams(store->session->account, err))
+		return false;
 
 	struct tr_buffer_set *set = tr_catalog_find_set(catalog, opened->buffer_set);
 	bool joins = set && !has_stream_named(set, opened->name);
-	struct tr_buffer_set draft_set = { .directory = joins ? tr_strdup(set->directory) :
-								directory_for_new_set(opened->buffer_set, set) };
+	struct tr_buffer_set draft_set = { .directory = joins ? tr_strdup(set->directory)
+							      : directory_for_new_set(
+									opened->buffer_set, set) };
 	struct tr_stream draft = { .set = &draft_set,
 				   .name = (char *)opened->name,
 				   .file_size_limit = opened->file_size_limit };
@@ -70,8 +77,9 @@ bool tr_store_open_stream(struct tr_store *store, const struct tr_record *record
 		if (!joins)
 			set = tr_catalog_add_set(catalog, opened->buffer_set, draft_set.directory,
 						 &opened->label);
-		enter_chunk(store, tr_catalog_add_stream(catalog, set, record->stream, opened), chunk);
-		store->open_streams++;
+		enter_chunk(store, tr_catalog_add_stream(catalog, set, record->stream, opened),
+			    chunk);
+		tr_store_count_streams(store, store->open_streams + 1);
 	}
 	free(draft_set.directory);
 	return created;
@@ -102,7 +110,8 @@ bool tr_store_mark_ready(struct tr_store *store, const struct tr_streams_ready *
 static bool move_stream(struct tr_store *store, struct tr_stream *stream,
 			const struct tr_stream_moved *moved, struct tr_error *err)
 {
-	struct tr_chunk *chunk = moved->has_chunk ? tr_store_find_open_chunk(store, moved->chunk, err) : NULL;
+	struct tr_chunk *chunk =
+		moved->has_chunk ? tr_store_find_open_chunk(store, moved->chunk, err) : NULL;
 
 	if (moved->has_chunk && !chunk)
 		return false;
@@ -117,7 +126,7 @@ static bool move_stream(struct tr_store *store, struct tr_stream *stream,
 static void close_stream(struct tr_store *store, struct tr_stream *stream)
 {
 	enter_chunk(store, stream, NULL);
-	store->open_streams--;
+	tr_store_count_streams(store, store->open_streams - 1);
 	tr_catalog_lock(store->catalog);
 	stream->progress.closed = true;
 	tr_catalog_unlock(store->catalog);
@@ -137,16 +146,19 @@ void tr_store_close_all_streams(struct tr_store *store)
 				close_stream(store, stream);
 		}
 		if (has_data && (!set->metadata || set->metadata->last_serial == 0))
-			tr_log_warning("%s: %s ended before its metadata came, so readers will skip it; "
-				       "live sessions send their metadata first",
-				       store->catalog->directory, set->directory);
+			tr_log_warning(
+				"%s: %s ended before its metadata came, so readers will skip it; "
+				"live sessions send their metadata first",
+				store->catalog->directory, set->directory);
 	}
 }
 
 static bool start_file(struct tr_store *store, struct tr_stream *stream, uint64_t file_number,
 		       struct tr_error *err)
 {
-	struct tr_segment draft = { .stream = stream, .chunk = stream->chunk, .file_number = file_number };
+	struct tr_segment draft = { .stream = stream,
+				    .chunk = stream->chunk,
+				    .file_number = file_number };
 
 	if (!tr_files_create(store, &draft, err))
 		return false;
@@ -243,7 +255,8 @@ bool tr_store_apply_to_stream(struct tr_store *store, const struct tr_record *re
 	struct tr_stream *stream = tr_catalog_find_stream(store->catalog, record->stream);
 
 	if (!stream || stream->progress.closed)
-		return tr_fail(err, TR_FAULT_PROTOCOL, "stream %" PRIu64 " is not open", record->stream);
+		return tr_fail(err, TR_FAULT_PROTOCOL, "stream %" PRIu64 " is not open",
+			       record->stream);
 	if (record->kind == TR_RECORD_STREAM_MOVED)
 		return move_stream(store, stream, &record->stream_moved, err);
 	if (record->kind == TR_RECORD_STREAM_CLOSED) {
@@ -251,8 +264,8 @@ bool tr_store_apply_to_stream(struct tr_store *store, const struct tr_record *re
 		return true;
 	}
 	if (tr_stream_is_metadata(stream) == (record->kind == TR_RECORD_PACKET))
-		return tr_fail(err, TR_FAULT_PROTOCOL, "'%s' got a record for another kind of stream",
-			       stream->name);
+		return tr_fail(err, TR_FAULT_PROTOCOL,
+			       "'%s' got a record for another kind of stream", stream->name);
 	if (record->kind != TR_RECORD_METADATA_RESET)
 		return append(store, stream, record, err);
 	if (stream->segment)
@@ -268,7 +281,8 @@ void tr_store_note_beacon(struct tr_store *store, const struct tr_record *record
 	if (!stream || stream->progress.closed || tr_stream_is_metadata(stream))
 		return;
 	struct tr_progress *progress = &stream->progress;
-	if (record->beacon.time < (progress->has_beacon ? progress->beacon_time : progress->end_time))
+	if (record->beacon.time <
+	    (progress->has_beacon ? progress->beacon_time : progress->end_time))
 		return;
 	tr_catalog_lock(store->catalog);
 	note_time(store->catalog, record->beacon.time);

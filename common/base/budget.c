@@ -1,0 +1,52 @@
+#include "common/base/budget.h"
+
+#include "common/base/memory.h"
+#include "common/base/units.h"
+
+/* Half of it must hold the queue of a session that is merely ahead of the disk. */
+#define MIN_LIMIT (64 * TR_MIB)
+
+static bool try_take(struct tr_budget *budget, size_t size)
+{
+	size_t used = atomic_load(&budget->used);
+
+	do {
+		if (size > budget->limit - used)
+			return false;
+	} while (!atomic_compare_exchange_weak(&budget->used, &used, used + size));
+	return true;
+}
+
+static void return_up_to(struct tr_budget *budget, const struct tr_budget *end, size_t size)
+{
+	for (; budget != end; budget = budget->parent)
+		atomic_fetch_sub(&budget->used, size);
+}
+
+bool tr_budget_take(struct tr_budget *budget, size_t size, struct tr_error *err)
+{
+	for (struct tr_budget *level = budget; level; level = level->parent) {
+		if (try_take(level, size))
+			continue;
+		return_up_to(budget, level, size);
+		return tr_fail(err, TR_FAULT_LIMIT,
+			       "%s more would pass the limit of %s on buffer memory %s; raise "
+			       "--max-buffer-memory, or lower the channel's --subbuf-size",
+			       tr_size_text(size).text, tr_size_text(level->limit).text,
+			       level->scope);
+	}
+	return true;
+}
+
+void tr_budget_return(struct tr_budget *budget, size_t size)
+{
+	return_up_to(budget, NULL, size);
+}
+
+bool tr_budget_check_limit(uint64_t limit, struct tr_error *err)
+{
+	if (limit < MIN_LIMIT)
+		return tr_fail(err, TR_FAULT_USAGE, "--max-buffer-memory must be at least %s",
+			       tr_size_text(MIN_LIMIT).text);
+	return true;
+}

@@ -1,0 +1,24 @@
+/* A limit on the memory that peers can make us hold. Any thread may use one. */
+#pragma once
+
+#include "common/base/error.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TR_DEFAULT_BUFFER_MEMORY ((uint64_t)4 << 30)
+
+struct tr_budget {
+	size_t limit;
+	const char *scope;	  /* whose limit it is, as in "for one peer" */
+	struct tr_budget *parent; /* or NULL; whatever is taken here is taken there too */
+	atomic_size_t used;
+};
+
+/* Never waits: what is held may itself be waiting for this. Both accept a NULL budget. */
+bool tr_budget_take(struct tr_budget *budget, size_t size, struct tr_error *err) TR_MUST_CHECK;
+void tr_budget_return(struct tr_budget *budget, size_t size);
+
+/* For the value of --max-buffer-memory. */
+bool tr_budget_check_limit(uint64_t limit, struct tr_error *err) TR_MUST_CHECK;

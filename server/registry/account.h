@@ -1,0 +1,27 @@
+/* What one sender is using, so that none can use up what the others need. */
+#pragma once
+
+#include "common/base/budget.h"
+#include "proto/names.h"
+#include "server/registry/registry.h"
+
+#define TR_MAX_SESSIONS_PER_PEER 4096  /* that have not ended */
+#define TR_MAX_STREAMS_PER_PEER 262144 /* that are open */
+
+/* Plain producers have no identity, and share the account named "". */
+struct tr_account {
+	char name[TR_MAX_IDENTITY + 1];
+	struct tr_budget memory;
+	atomic_size_t sessions;
+	atomic_size_t streams;
+	struct cds_lfht_node node;
+};
+
+/* An account lasts as long as the registry. */
+struct tr_account *tr_account_of(struct tr_registry *registry, const char *name);
+
+/* Whether it may have one more. */
+bool tr_account_check_sessions(struct tr_account *account, struct tr_error *err) TR_MUST_CHECK;
+bool tr_account_check_streams(struct tr_account *account, struct tr_error *err) TR_MUST_CHECK;
+
+void tr_accounts_free(struct tr_registry *registry);
