@@ -4,7 +4,8 @@
 #include <string.h>
 
 #define TSDL_SIGNATURE "/* CTF 1.8 */\n"
-#define MAX_OVERLAPS_PER_STREAM 16
+#define MAX_DELAYS_PER_STREAM 16
+#define BEACON_SPREAD 4096 /* in cycles */
 
 static void *feed_of(const struct tr_live_cursor *cursor)
 {
@@ -68,7 +69,7 @@ enum tr_live_result tr_live_metadata(struct tr_live_state *state, struct tr_live
 static void advance(struct tr_live_state *state, struct tr_live_cursor *cursor, uint64_t time)
 {
 	cursor->time = TR_MAX(cursor->time, time);
-	cursor->answers++;
+	cursor->answered = true;
 	state->horizon = TR_MAX(state->horizon, time);
 }
 
@@ -77,7 +78,7 @@ static void give_beacon(struct tr_live_state *state, struct tr_live_cursor *curs
 {
 	reply->status = TR_INDEX_IDLE;
 	reply->index = (struct tr_index_entry){ .end_time = time, .class_id = class_id };
-	cursor->floor = time;
+	cursor->floor = TR_MAX(cursor->floor, time);
 	cursor->idle_since_packet = true;
 	advance(state, cursor, time);
 }
@@ -117,6 +118,21 @@ static void point_to_new_streams(const struct tr_live_state *state,
 	}
 }
 
+static bool waits_at(const struct tr_live_cursor *cursor, uint64_t time)
+{
+	return cursor->idle_since_packet && cursor->floor >= time;
+}
+
+static bool all_wait_at(const struct tr_live_state *state, uint64_t time)
+{
+	const struct tr_live_cursor *cursor = NULL;
+
+	tr_map_for_each(cursor, &state->cursors)
+		if (!waits_at(cursor, time))
+			return false;
+	return true;
+}
+
 /*
  * babeltrace 1.5 hangs on an index without bytes, but asks for new streams once it has none. So
  * all its streams end, to be announced again. To keep their events in order, they are first
@@ -130,17 +146,18 @@ static enum tr_live_result restart(struct tr_live_state *state, struct tr_live_c
 	uint64_t cut = state->horizon;
 	uint64_t idle_until = packet->found ? packet->index.begin_time : progress->time;
 
-	/* It asks the stream that is furthest behind, but for the first two answers of each. */
-	bool all_at_cut = cursor->idle_since_packet && cursor->floor >= cut && cursor->answers >= 2;
-	state->restarting |=
-		all_at_cut || state->overlaps > MAX_OVERLAPS_PER_STREAM * state->cursors.count;
+	if (!state->restarting && waits_at(cursor, cut)) {
+		state->restarting = all_wait_at(state, cut);
+		state->delays++;
+	}
+	state->restarting |= state->delays > MAX_DELAYS_PER_STREAM * state->cursors.count;
 
-	if (state->restarting && cursor->answers > 0) {
+	if (state->restarting && cursor->answered) {
 		tr_live_hide_cursor(state, cursor);
 		reply->status = TR_INDEX_FINISHED;
 	} else if (packet->found && idle_until < cut) {
 		enum tr_live_result result = give_packet(state, cursor, packet, reply);
-		state->overlaps += state->horizon > cut;
+		state->delays += state->horizon > cut;
 		return result;
 	} else if (progress->has_class && (idle_until >= cut || idle_until > cursor->time)) {
 		give_beacon(state, cursor, TR_MIN(idle_until, cut), progress->class_id, reply);
@@ -165,6 +182,19 @@ static enum tr_live_result find_packet(struct tr_live_state *state, struct tr_li
 	if (!packet->found)
 		state->source->release(state->context, feed_of(cursor), cursor->stream.data);
 	return TR_LIVE_OK;
+}
+
+/* A beacon may be brought forward. babeltrace2 warns of equal ones, so each gets its own time. */
+static void give_any_beacon(struct tr_live_state *state, struct tr_live_cursor *cursor,
+			    const struct tr_live_progress *progress, uint64_t limit,
+			    struct tr_live_index_reply *reply)
+{
+	uint64_t time = progress->time;
+
+	if (limit < time)
+		time = limit - TR_MIN(limit, cursor->handle % BEACON_SPREAD);
+	if (time > cursor->time || (time == cursor->time && !cursor->answered))
+		give_beacon(state, cursor, time, progress->class_id, reply);
 }
 
 static void finish(struct tr_live_state *state, struct tr_live_cursor *cursor,
@@ -210,9 +240,8 @@ enum tr_live_result tr_live_next_index(struct tr_live_state *state, struct tr_li
 		point_to_new_streams(state, &progress, reply);
 	else if (packet.found && limit == wanted)
 		return give_packet(state, cursor, &packet, reply);
-	else if (!packet.found && progress.has_class &&
-		 (limit > cursor->time || (cursor->answers == 0 && limit >= cursor->time)))
-		give_beacon(state, cursor, limit, progress.class_id, reply);
+	else if (!packet.found && progress.has_class)
+		give_any_beacon(state, cursor, &progress, limit, reply);
 	return TR_LIVE_OK;
 }
 

@@ -75,6 +75,12 @@ typedef void tr_live_offer_visitor(void *context, const struct tr_live_offer *of
 
 /* Each function gets the source's context first. Bytes are valid until the next call. */
 struct tr_live_source {
+	/*
+	 * How many cycles two traces' clocks may be apart for a viewer. At least as many pass
+	 * between a stream's `events_from` and its first event.
+	 */
+	uint64_t clock_slack;
+
 	void (*list)(void *context, tr_live_offer_visitor *visit, void *visitor);
 	enum tr_live_result (*attach)(void *context, uint64_t id, struct tr_live_attachment *to);
 	void (*detach)(void *context, void *feed);

@@ -54,9 +54,9 @@ struct tr_live_cursor {
 	uint64_t time;	 /* no event that is still to be served is earlier */
 	bool has_events; /* a hidden stream's next packet does */
 
-	uint64_t handle;  /* 0 while it is hidden */
-	uint64_t floor;	  /* the viewer may be this far, so no packet may begin earlier */
-	uint64_t answers; /* under this handle, and likewise the rest */
+	uint64_t handle; /* 0 while it is hidden */
+	uint64_t floor;	 /* the viewer may be this far, so no packet may begin earlier */
+	bool answered;	 /* under this handle, and likewise the rest */
 	bool idle_since_packet;
 	bool readable;		      /* the packet is the last thing that it was given */
 	struct tr_live_packet packet; /* the last one, as it is stored */
@@ -74,7 +74,7 @@ struct tr_live_state {
 	uint64_t last_handle;
 	uint64_t horizon; /* the latest time that it has been given */
 	bool restarting;  /* its streams are being ended, to be announced again */
-	size_t overlaps;  /* packets that have put that off */
+	size_t delays;	  /* replies that have put that off */
 };
 
 /* traces.c */

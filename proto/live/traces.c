@@ -1,6 +1,17 @@
 /* Which streams a viewer knows, and when it learns of the others. */
 #include "proto/live/state.h"
 
+/* These two allow for the clock of another trace. A time of 0 means that none is known. */
+static uint64_t just_after(const struct tr_live_state *state, uint64_t time)
+{
+	return time > 0 ? time + TR_MIN(state->source->clock_slack, UINT64_MAX - time) : 0;
+}
+
+static uint64_t just_before(const struct tr_live_state *state, uint64_t time)
+{
+	return time - TR_MIN(state->source->clock_slack, time);
+}
+
 static void mark_hidden(struct tr_live_state *state, struct tr_live_cursor *cursor)
 {
 	struct tr_live_trace *trace = cursor->trace;
@@ -57,7 +68,8 @@ void tr_live_add_session(struct tr_live_state *state, uint64_t id,
 			state->context, attachment->feed, cursor.stream.data);
 
 		cursor.next = from_now ? progress.packets : 0;
-		cursor.time = TR_MAX(from_now ? progress.time : 0, cursor.stream.events_from);
+		cursor.time = TR_MAX(from_now ? progress.time : 0,
+				     just_after(state, cursor.stream.events_from));
 		cursor.end = attachment->live && !progress.closed ? UINT64_MAX : progress.packets;
 		if (cursor.next < cursor.end)
 			add_cursor(state, session, &cursor);
@@ -74,7 +86,7 @@ static enum tr_live_result discover(struct tr_live_state *state, struct tr_live_
 		return TR_LIVE_FAILED;
 	while (!session->ended &&
 	       state->source->next_stream(state->context, feed, &cursor.stream)) {
-		cursor.time = TR_MAX(cursor.stream.events_from, state->horizon);
+		cursor.time = just_after(state, TR_MAX(cursor.stream.events_from, state->horizon));
 		add_cursor(state, session, &cursor);
 	}
 	session->ended |= ended;
@@ -251,7 +263,7 @@ enum tr_live_result tr_live_survey(struct tr_live_state *state, uint64_t wanted,
 		if (discover(state, session) != TR_LIVE_OK)
 			return TR_LIVE_FAILED;
 	cds_list_for_each_entry_safe(trace, next, &state->hidden, in_hidden) {
-		if (trace->hidden_from >= wanted && wanted != UINT64_MAX)
+		if (just_before(state, trace->hidden_from) >= wanted && wanted != UINT64_MAX)
 			continue;
 		enum tr_live_result result = settle(state, trace);
 		if (result != TR_LIVE_OK) {
@@ -262,8 +274,8 @@ enum tr_live_result tr_live_survey(struct tr_live_state *state, uint64_t wanted,
 		}
 		if (cds_list_empty(&trace->cursors)) {
 			remove_trace(state, trace);
-		} else if (trace->hidden_from < wanted) {
-			*limit = TR_MIN(*limit, trace->hidden_from);
+		} else if (just_before(state, trace->hidden_from) < wanted) {
+			*limit = TR_MIN(*limit, just_before(state, trace->hidden_from));
 			*showable |= trace->showable;
 		}
 	}
@@ -289,8 +301,8 @@ static void announce_trace(struct tr_live_state *state, struct tr_live_trace *tr
 		if (cursor->handle)
 			continue;
 		cursor->handle = give_handle(state, &state->cursors, cursor, handles);
-		cursor->floor = TR_MIN(cursor->time, state->horizon);
-		cursor->answers = 0;
+		cursor->floor = TR_MIN(cursor->time, just_after(state, state->horizon));
+		cursor->answered = false;
 		cursor->idle_since_packet = false;
 		cursor->readable = false;
 	}
@@ -306,7 +318,7 @@ void tr_live_announce(struct tr_live_state *state, struct tr_live_session *sessi
 
 	if (state->cursors.count == 0) {
 		state->restarting = false;
-		state->overlaps = 0;
+		state->delays = 0;
 	}
 	cds_list_for_each_entry_safe(trace, next, &state->hidden, in_hidden)
 		if (trace->session == session && trace->showable)

@@ -9,6 +9,9 @@
 #define UST_HEADER_SIZE 76
 #define UST_SHORT_HEADER_SIZE 60 /* before LTTng 2.8 */
 
+/* LTTng measures its clock's offset anew for each trace, and gets slightly different results. */
+#define CLOCK_SLACK_NS 5000
+
 struct port {
 	struct tr_live_port port;
 	struct tr_server *server;
@@ -263,6 +266,7 @@ static void close_viewer(void *context)
 void tr_live_serve(struct tr_server *server, int listening_fd)
 {
 	static const struct tr_live_source source = {
+		.clock_slack = CLOCK_SLACK_NS,
 		.list = list,
 		.attach = attach,
 		.detach = detach,

@@ -238,11 +238,23 @@ static void free_clients(void)
 
 struct client *client_new(void)
 {
-	static const struct tr_live_source source = {
-		list, attach, detach,  has_ended,  next_stream,	  progress, metadata_progress,
-		peek, take,   release, read_bytes, read_metadata, notice
+	static struct tr_live_source source = {
+		.list = list,
+		.attach = attach,
+		.detach = detach,
+		.has_ended = has_ended,
+		.next_stream = next_stream,
+		.progress = progress,
+		.metadata_progress = metadata_progress,
+		.peek = peek,
+		.take = take,
+		.release = release,
+		.read = read_bytes,
+		.metadata = read_metadata,
+		.notice = notice,
 	};
 
+	source.clock_slack = fake.clock_slack;
 	ck_assert_uint_lt(client_count, TR_COUNT(clients));
 	if (client_count == 0)
 		ck_assert_int_eq(atexit(free_clients), 0);

@@ -32,6 +32,7 @@ struct fake_session {
 	bool replays;
 	bool ended;
 	bool withdrawn;
+	uint64_t clock_slack;
 	uint64_t latest_time;
 	struct fake_trace traces[128];
 	size_t trace_count;

@@ -127,6 +127,28 @@ START_TEST(babeltrace_1_restarts_even_if_its_packets_always_overlap)
 }
 END_TEST
 
+START_TEST(babeltrace_1_restarts_only_once_all_its_streams_have_caught_up)
+{
+	client = client_attach(CLIENT_1_5);
+	struct fake_stream *ahead = fake_application(10, 50);
+	struct fake_stream *behind = fake_application(10, 20);
+	fake_packet(behind, 20, 30);
+	client_new_streams(client);
+	assert_index(client, ahead, TR_STATUS_OK, 50);
+	assert_index(client, behind, TR_STATUS_OK, 20);
+	fake_application(55, 58);
+	fake_beacon(ahead, 60);
+	fake_beacon(behind, 60);
+
+	assert_index(client, ahead, TR_INDEX_IDLE, 50);
+	assert_index(client, ahead, TR_INDEX_IDLE, 50);
+	assert_index(client, behind, TR_STATUS_OK, 30);
+	assert_index(client, behind, TR_INDEX_IDLE, 50);
+	assert_index(client, ahead, TR_INDEX_FINISHED, 0);
+	assert_index(client, behind, TR_INDEX_FINISHED, 0);
+}
+END_TEST
+
 START_TEST(babeltrace_1_learns_the_class_before_a_stream_ends)
 {
 	client = client_attach(CLIENT_1_5);
@@ -148,7 +170,7 @@ START_TEST(time_waits_for_an_application_that_has_sent_nothing)
 	fake_beacon(known, 25);
 	struct fake_stream *silent = fake_stream(fake_trace(""));
 	fake_beacon(known, 30);
-	assert_index(client, known, TR_INDEX_IDLE, 25);
+	assert_index(client, known, TR_INDEX_IDLE, 25 - client_handle(client, known));
 	fake_packet(known, 30, 40);
 	assert_index(client, known, TR_INDEX_RETRY, 0);
 
@@ -168,18 +190,19 @@ END_TEST
 
 START_TEST(first_packet_never_begins_in_the_viewers_past)
 {
+	fake.clock_slack = 3;
 	follow_one_application(CLIENT_2_0);
 	fake_beacon(known, 30);
 	assert_index(client, known, TR_INDEX_IDLE, 30);
 	struct fake_stream *stream = fake_application(28, 50);
 	client_new_streams(client);
 
-	ck_assert_uint_eq(client_index(client, stream).index.begin_time, 30);
+	ck_assert_uint_eq(client_index(client, stream).index.begin_time, 33);
 	struct tr_cursor reply =
 		client_ask(client, TR_LIVE_READ, client_handle(client, stream), 0, 64);
 	uint64_t times[2];
 	memcpy(times, reply.at + 12 + 32, sizeof(times));
-	ck_assert_uint_eq(le64toh(times[0]), 30);
+	ck_assert_uint_eq(le64toh(times[0]), 33);
 	ck_assert_uint_eq(le64toh(times[1]), 50);
 }
 END_TEST
@@ -382,6 +405,7 @@ TR_SUITE("live streams", application_between_two_polls_is_served_whole,
 	 metadata_that_is_gone_for_good_is_closed, trace_without_metadata_holds_back_no_other,
 	 lapped_viewer_goes_on_with_the_oldest_packet,
 	 babeltrace_1_restarts_even_if_its_packets_always_overlap,
+	 babeltrace_1_restarts_only_once_all_its_streams_have_caught_up,
 	 session_is_over_only_after_its_last_packet,
 	 running_session_without_beacons_ends_with_what_was_stored,
 	 third_idle_reply_is_held_until_there_is_news, held_reply_is_dropped_for_a_detach,
