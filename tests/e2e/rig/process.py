@@ -53,8 +53,9 @@ class Process:
 
     def stop(self):
         """Sends SIGTERM. The process must exit 0."""
-        self.send_signal(signal.SIGTERM)
+        # In this order: a late SIGCONT cancels the stop that the leak checker waits for at exit.
         self.send_signal(signal.SIGCONT)
+        self.send_signal(signal.SIGTERM)
         return self.finish()
 
     def kill(self):
