@@ -41,13 +41,12 @@ struct tr_intake {
 
 static void advance(struct tr_intake *intake);
 
+/* Only between two runs, since a run may set the description. */
 static const char *name_of(const struct tr_intake *intake)
 {
-	const struct tr_session *session = intake->session;
+	const char *directory = intake->session->description.directory;
 
-	return session->state == TR_SESSION_OPENING && intake->status.ready
-		       ? "a new session"
-		       : session->description.directory;
+	return directory ? directory : "a new session";
 }
 
 static void add_weight(struct tr_intake *intake, size_t weight)
@@ -235,6 +234,15 @@ static void arm_timers(struct tr_intake *intake)
 		tr_timer_start(intake->idle_timer, IDLE_FILES_MS);
 }
 
+/* A sender that has left may stay away, so it sends a half-joined packet again from its start. */
+static void drop_partial_record(struct tr_intake *intake)
+{
+	if (intake->sender || !tr_joiner_is_midway(&intake->feed.joiner))
+		return;
+	tr_joiner_reset(&intake->feed.joiner);
+	intake->status.next_batch = intake->store.next.batch;
+}
+
 /* Decides what comes next. It may free the intake. */
 static void advance(struct tr_intake *intake)
 {
@@ -252,6 +260,7 @@ static void advance(struct tr_intake *intake)
 			return;
 		}
 		intake->wants_checkpoint = false;
+		drop_partial_record(intake);
 	}
 	if (!intake->sender &&
 	    (stopping || intake->status.lost || intake->status.ended || !intake->store.opened))
