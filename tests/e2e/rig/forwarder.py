@@ -21,6 +21,8 @@ class Forwarder:
         self.received = []
         self._server = None
         self._connections = set()
+        self._far_writers = set()
+        self._left_open = set()
         self._flowing = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -40,6 +42,10 @@ class Forwarder:
         """Drops all connections, with the bytes under way, and refuses new ones."""
         self._call(self._close())
 
+    def leave_half_open(self):
+        """Drops the present connections, but never tells their target."""
+        self._call(self._drop_near_ends())
+
     def freeze(self):
         """Keeps the connections but carries nothing, until thaw()."""
         self._loop.call_soon_threadsafe(self._flowing.clear)
@@ -56,8 +62,17 @@ class Forwarder:
     def _call(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(DEADLINE)
 
+    async def _drop_near_ends(self):
+        self._left_open = set(self._far_writers)
+        await self._drop_connections()
+
     async def _close(self):
         self._server.close()
+        for writer in self._left_open:
+            writer.transport.abort()
+        await self._drop_connections()
+
+    async def _drop_connections(self):
         for connection in self._connections:
             connection.cancel()
         await asyncio.gather(*self._connections, return_exceptions=True)
@@ -76,6 +91,7 @@ class Forwarder:
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.target_port)
         except OSError:
             return
+        self._far_writers.add(far_writer)
         up, down = asyncio.Queue(64), asyncio.Queue(64)
         steps = [self._loop.create_task(step) for step in (
             self._read(near_reader, up), self._write(up, far_writer, self.sent),
@@ -87,7 +103,9 @@ class Forwarder:
         finally:
             for step in steps:
                 step.cancel()
-            far_writer.transport.abort()
+            self._far_writers.discard(far_writer)
+            if far_writer not in self._left_open:
+                far_writer.transport.abort()
 
     async def _read(self, reader, queue):
         data = True

@@ -1,5 +1,6 @@
 """The stock LTTng tools and the traced program."""
 
+import os
 import signal
 
 # The tracer must drop nothing itself, or a missing event would prove nothing.
@@ -44,13 +45,17 @@ class Tracer:
             session.start()
         return session
 
-    def start_ticker(self, count=0, rate=1000, tag="tick"):
-        """Emits events in the background: with no count, until it is stopped."""
-        return Ticker(self.host.spawn("ticker", count, rate, tag, env=TICKER_ENV))
+    def start_ticker(self, count=0, rate=1000, tag="tick", cpu=None):
+        """Emits events in the background: with no count, until it is stopped.
 
-    def emit(self, count, tag="tick", rate=0):
+        `cpu` keeps them all in one stream. It counts the processors that the test may use.
+        """
+        pin = [] if cpu is None else ["taskset", "-c", sorted(os.sched_getaffinity(0))[cpu]]
+        return Ticker(self.host.spawn(*pin, "ticker", count, rate, tag, env=TICKER_ENV))
+
+    def emit(self, count, tag="tick", rate=0, cpu=None):
         """Emits events numbered 0 to count - 1 from a new process, and waits for its end."""
-        self.start_ticker(count, rate, tag).finish()
+        self.start_ticker(count, rate, tag, cpu).finish()
 
 
 class Session:

@@ -1,6 +1,7 @@
 """A client of the native link that shares no code with the programs: it follows docs/ alone."""
 
 import base64
+import contextlib
 import json
 import socket
 import ssl
@@ -110,6 +111,8 @@ class Link:
             self._input.read(payload_size)
             if kind != HEARTBEAT:
                 return kind, decode(body)
+            with contextlib.suppress(OSError):  # The relay may have said its last word since.
+                self.socket.sendall(frame(HEARTBEAT))
         return None
 
     def ask(self, kind, fields=None):
