@@ -18,6 +18,23 @@
 #define MARKER_SIZE (sizeof(MARKER_PREFIX) - 1 + ID_DIGITS + 1)
 #define FILES_PER_STREAM 2
 
+/* Any folder of the path may be new. One that may not be read or synced is not of our making. */
+static bool sync_path(const struct tr_volume *volume, const char *path, struct tr_error *err)
+{
+	char *above = tr_strdup(".");
+	bool synced = true;
+
+	for (const char *rest = path; synced && rest; rest = strchr(rest + 1, '/')) {
+		char *folder = above;
+		above = tr_path_join(folder, "..");
+		free(folder);
+		synced = tr_fs_sync_folder(volume->fd, above, err) || err->code == EACCES ||
+			 err->code == EINVAL || err->code == EROFS;
+	}
+	free(above);
+	return synced;
+}
+
 static bool write_marker(struct tr_volume *volume, struct tr_error *err)
 {
 	char line[MARKER_SIZE] = MARKER_PREFIX;
@@ -30,7 +47,7 @@ static bool write_marker(struct tr_volume *volume, struct tr_error *err)
 	       tr_fs_sync(volume->lock_fd, MARKER_NAME, err);
 }
 
-static bool read_marker(struct tr_volume *volume, struct tr_error *err)
+static bool read_marker(struct tr_volume *volume, const char *path, struct tr_error *err)
 {
 	char line[MARKER_SIZE] = "";
 	struct stat status;
@@ -38,13 +55,14 @@ static bool read_marker(struct tr_volume *volume, struct tr_error *err)
 	if (!tr_fs_stat(volume->fd, MARKER_NAME, &status, err))
 		return false;
 	if (status.st_size == 0)
-		return write_marker(volume, err);
+		return sync_path(volume, path, err) && write_marker(volume, err);
 	if (tr_fs_read(volume->lock_fd, MARKER_NAME, 0, line, sizeof(line) - 1, err) &&
 	    tr_text_starts_with(line, MARKER_PREFIX) &&
 	    tr_text_unhex(volume->id.bytes, sizeof(volume->id), line + strlen(MARKER_PREFIX)))
 		return true;
 	return tr_fail(err, TR_FAULT_DAMAGED,
-		       "its " MARKER_NAME " is damaged or from a later version; upgrade tracerelayd, "
+		       "its " MARKER_NAME
+		       " is damaged or from a later version; upgrade tracerelayd, "
 		       "or remove that file");
 }
 
@@ -64,8 +82,9 @@ static bool take_folder(struct tr_volume *volume, const char *path, struct tr_er
 		return false;
 	if (!tr_fs_try_lock(volume->lock_fd))
 		return tr_fail(err, TR_FAULT_USAGE,
-			       "another relay is writing there; stop it, or choose another folder with -o");
-	return read_marker(volume, err);
+			       "another relay is writing there; stop it, or choose another folder "
+			       "with -o");
+	return read_marker(volume, path, err);
 }
 
 struct tr_volume *tr_volume_open(const char *path, struct tr_registry *registry,
@@ -142,8 +161,8 @@ static char *enter_folder(const struct tr_volume *volume, const char *parent, co
 	int length = (int)strcspn(rest, "/");
 
 	for (unsigned attempt = 1;; attempt++) {
-		char *name = attempt == 1 ? tr_format("%.*s", length, rest) :
-					    tr_format("%.*s-%u", length, rest, attempt);
+		char *name = attempt == 1 ? tr_format("%.*s", length, rest)
+					  : tr_format("%.*s-%u", length, rest, attempt);
 		char *path = tr_path_join(parent, name);
 		bool usable = false;
 		bool tried = try_folder(volume, path, !rest[length], &usable, err);
@@ -218,9 +237,12 @@ void tr_volume_scan(struct tr_volume *volume, void (*visit)(void *context, const
 		else if (!tr_fs_list(volume->fd, *folder ? folder : ".", &listing, &err))
 			tr_log_debug("%s", err.text);
 		/* A folder with metadata is a trace that another program wrote. */
-		for (size_t i = holds_file(&listing, TR_METADATA_NAME) ? 0 : listing.count; i > 0; i--)
-			if (listing.entries[i - 1].is_folder && listing.entries[i - 1].name[0] != '.')
-				TR_APPEND(folders, count, tr_path_join(folder, listing.entries[i - 1].name));
+		for (size_t i = holds_file(&listing, TR_METADATA_NAME) ? 0 : listing.count; i > 0;
+		     i--)
+			if (listing.entries[i - 1].is_folder &&
+			    listing.entries[i - 1].name[0] != '.')
+				TR_APPEND(folders, count,
+					  tr_path_join(folder, listing.entries[i - 1].name));
 		tr_fs_listing_free(&listing);
 		free(folder);
 	}
