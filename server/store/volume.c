@@ -47,17 +47,27 @@ static bool write_marker(struct tr_volume *volume, struct tr_error *err)
 	       tr_fs_sync(volume->lock_fd, MARKER_NAME, err);
 }
 
+/* A crash or a full disk during the first start leaves only the beginning of a marker, or zeros. */
+static bool is_unfinished(const char *line)
+{
+	size_t length = strlen(line);
+
+	return length < MARKER_SIZE - 1 &&
+	       strncmp(line, MARKER_PREFIX, TR_MIN(length, strlen(MARKER_PREFIX))) == 0;
+}
+
 static bool read_marker(struct tr_volume *volume, const char *path, struct tr_error *err)
 {
 	char line[MARKER_SIZE] = "";
 	struct stat status;
 
-	if (!tr_fs_stat(volume->fd, MARKER_NAME, &status, err))
+	if (!tr_fs_stat(volume->fd, MARKER_NAME, &status, err) ||
+	    !tr_fs_read(volume->lock_fd, MARKER_NAME, 0, line,
+			TR_MIN((size_t)status.st_size, sizeof(line) - 1), err))
 		return false;
-	if (status.st_size == 0)
+	if (is_unfinished(line))
 		return sync_path(volume, path, err) && write_marker(volume, err);
-	if (tr_fs_read(volume->lock_fd, MARKER_NAME, 0, line, sizeof(line) - 1, err) &&
-	    tr_text_starts_with(line, MARKER_PREFIX) &&
+	if (tr_text_starts_with(line, MARKER_PREFIX) &&
 	    tr_text_unhex(volume->id.bytes, sizeof(volume->id), line + strlen(MARKER_PREFIX)))
 		return true;
 	return tr_fail(err, TR_FAULT_DAMAGED,
