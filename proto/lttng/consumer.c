@@ -201,11 +201,18 @@ bool tr_lttng_consumer_create_chunk(struct tr_lttng_consumer *consumer,
 	return true;
 }
 
+char *tr_lttng_consumer_directory(const struct tr_lttng_consumer *consumer)
+{
+	const struct tr_session_opened *session = &consumer->description.session_opened;
+
+	return tr_session_directory(session->hostname, session,
+				    consumer->translator->options.group_by_session);
+}
+
 static char *last_directory(const struct tr_lttng_consumer *consumer,
 			    const struct tr_lttng_chunk *chunk)
 {
-	char *session = tr_lttng_session_directory(&consumer->description.session_opened,
-						   consumer->translator->options.group_by_session);
+	char *session = tr_lttng_consumer_directory(consumer);
 	struct tr_time_text start = tr_chunk_time_text(chunk->opened_at);
 	struct tr_time_text end = tr_chunk_time_text(chunk->closing.closed_at);
 	char *path = NULL;

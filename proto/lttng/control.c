@@ -101,9 +101,7 @@ static bool on_create_session(struct request *request)
 	tr_put_u64(request->reply, options->random() >> 1 | 1);
 	succeed(request);
 	if (connection->minor >= TR_LTTNG_CHUNKS)
-		put_path(request->reply, tr_lttng_session_directory(
-						 &connection->consumer->description.session_opened,
-						 options->group_by_session));
+		put_path(request->reply, tr_lttng_consumer_directory(connection->consumer));
 	return true;
 }
 

@@ -173,6 +173,9 @@ char *tr_lttng_consumer_close_chunk(struct tr_lttng_consumer *consumer,
 /* Whether the control connection has told of a packet that has yet to come. */
 bool tr_lttng_consumer_expects_data(const struct tr_lttng_consumer *consumer);
 
+/* Below the output folder, as far as a source can know it. The caller frees it. */
+char *tr_lttng_consumer_directory(const struct tr_lttng_consumer *consumer) TR_MUST_CHECK;
+
 bool tr_lttng_consumer_is_full(const struct tr_lttng_consumer *consumer);
 
 /* Wakes whichever of its connections are paused. */

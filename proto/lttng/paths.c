@@ -133,17 +133,3 @@ bool tr_lttng_name_is_automatic(const char *name)
 {
 	return tr_text_starts_with(name, "auto-") && date_ending(name);
 }
-
-char *tr_lttng_session_directory(const struct tr_session_opened *session, bool group_by_session)
-{
-	struct tr_time_text date = tr_session_time_text(session->created_at);
-
-	if (group_by_session)
-		return tr_format("%s/%s-%s%s%s", session->name, session->hostname, date.text,
-				 *session->base_path ? "/" : "", session->base_path);
-	if (*session->base_path)
-		return tr_format("%s/%s", session->hostname, session->base_path);
-	if (session->name_has_date)
-		return tr_format("%s/%s", session->hostname, session->name);
-	return tr_format("%s/%s-%s", session->hostname, session->name, date.text);
-}

@@ -25,7 +25,3 @@ char *tr_lttng_path_split_old(char *path, bool snapshot, struct tr_session_opene
 
 /* Whether LTTng made this session name up, from the date. */
 bool tr_lttng_name_is_automatic(const char *name);
-
-/* Below the output folder, as far as a source can know it. The caller frees it. */
-char *tr_lttng_session_directory(const struct tr_session_opened *session,
-				 bool group_by_session) TR_MUST_CHECK;
