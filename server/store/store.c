@@ -148,7 +148,7 @@ static bool dispatch(struct tr_store *store, const struct tr_record *record, str
 	if (record->kind == TR_RECORD_SESSION_OPENED)
 		return open_session(store, record, err);
 	if (record->kind == TR_RECORD_IGNORED ||
-	    (record->kind == TR_RECORD_BEACON && !store->catalog))
+	    (record->kind == TR_RECORD_BEACON && (!store->catalog || store->ended)))
 		return true;
 	if (!store->catalog || store->ended)
 		return tr_fail(err, TR_FAULT_PROTOCOL, "a record came %s",
