@@ -27,8 +27,9 @@ struct tr_intake {
 	bool wants_idle_files_closed;
 	bool wants_end;
 	bool cut_short;
-	bool faulted; /* the disk's failure has been logged, and its recovery has not */
-	bool gave_up; /* it failed while the relay was stopping */
+	bool abandoned; /* the end is wanted only once all that is queued now is stored */
+	bool faulted;	/* the disk's failure has been logged, and its recovery has not */
+	bool gave_up;	/* it failed while the relay was stopping */
 
 	struct tr_feed feed; /* the worker's while `running` */
 	bool running;
@@ -122,13 +123,22 @@ static void log_outcome(struct tr_intake *intake)
 	intake->faulted = feed->outcome == TR_FEED_BLOCKED;
 }
 
+/* An agent sends it all again, its Abandon included. What a plain producer sent is lost. */
+static void drop_queue(struct tr_intake *intake)
+{
+	remove_weight(intake, tr_items_drop(&intake->waiting));
+	intake->wants_end &= !intake->abandoned;
+	intake->abandoned = false;
+	intake->cut_short = true;
+}
+
 static void take_results(struct tr_intake *intake, bool dropped_queue)
 {
 	struct tr_feed *feed = &intake->feed;
 	struct tr_intake_status *status = &intake->status;
 
 	if (dropped_queue)
-		remove_weight(intake, tr_items_drop(&intake->waiting));
+		drop_queue(intake);
 	remove_weight(intake, feed->weight_done);
 	feed->weight_done = 0;
 	intake->store = feed->status;
@@ -381,6 +391,12 @@ void tr_intake_end(struct tr_intake *intake, bool cut_short)
 	intake->wants_end = true;
 	intake->cut_short = cut_short;
 	advance(intake);
+}
+
+void tr_intake_abandon(struct tr_intake *intake)
+{
+	intake->abandoned = true;
+	tr_intake_end(intake, true);
 }
 
 void tr_intake_sync(struct tr_intake *intake)

@@ -11,12 +11,12 @@
 struct tr_intake;
 
 struct tr_intake_status {
-	bool ready;		/* not being recovered, so the two batch numbers hold */
-	bool ended;		/* and durable */
-	bool lost;		/* it takes nothing more */
-	uint64_t next_batch;	/* the first that is neither stored nor queued */
+	bool ready;	     /* not being recovered, so the two batch numbers hold */
+	bool ended;	     /* and durable */
+	bool lost;	     /* it takes nothing more */
+	uint64_t next_batch; /* the first that is neither stored nor queued */
 	uint64_t durable_batch;
-	uint64_t records_put;	/* by tr_intake_put_record() */
+	uint64_t records_put;	 /* by tr_intake_put_record() */
 	uint64_t records_stored; /* of those */
 };
 
@@ -44,6 +44,9 @@ void tr_intake_put_record(struct tr_intake *intake, const struct tr_record *reco
 
 /* Ends the session after what is queued, unless that ends it. */
 void tr_intake_end(struct tr_intake *intake, bool cut_short);
+
+/* The same, cut short, for a sender that can repeat: a failure takes it back with the queue. */
+void tr_intake_abandon(struct tr_intake *intake);
 
 /* Checkpoints after what is queued, without the usual wait. */
 void tr_intake_sync(struct tr_intake *intake);

@@ -118,7 +118,7 @@ static bool take_frame(struct sender *sender, const struct tr_frame *frame, stru
 		tr_intake_sync(sender->intake);
 		return true;
 	case TRACERELAY__MESSAGE__BODY_ABANDON:
-		tr_intake_end(sender->intake, true);
+		tr_intake_abandon(sender->intake);
 		return true;
 	default:
 		tr_error_from_message(err, frame->message);
