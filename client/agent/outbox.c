@@ -210,6 +210,13 @@ static void on_upkeep_due(void *context)
 	advance(outbox);
 }
 
+/* The relay hears of a session only once its spool would outlast a power loss, to end it by. */
+static bool can_offer(const struct tr_outbox *outbox)
+{
+	return (outbox->restored ? !outbox->wants_load : outbox->synced > 0) &&
+	       !outbox->wants_successor;
+}
+
 static void advance(void *context)
 {
 	struct tr_outbox *outbox = context;
@@ -227,7 +234,7 @@ static void advance(void *context)
 			finish(outbox);
 		return;
 	}
-	if (!courier->uplink && !outbox->wants_load && !outbox->wants_successor)
+	if (!courier->uplink && can_offer(outbox))
 		tr_courier_start(outbox);
 	if (needs_upkeep(outbox) && !tr_timer_is_running(outbox->upkeep))
 		tr_timer_start(outbox->upkeep, UPKEEP_MS);

@@ -149,6 +149,7 @@ static struct tr_sink *open_sink(void *context, const char *peer,
 	tr_log_info("%s: session opened by %s", outbox->label, peer);
 	outbox->sink.ops = &ops;
 	outbox->has_source = true;
+	outbox->wants_sync = true;
 	put(&outbox->sink,
 	    &(struct tr_record){ TR_RECORD_SESSION_OPENED, .session_opened = *session });
 	return &outbox->sink;
