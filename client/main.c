@@ -16,6 +16,7 @@ static const struct {
 	{ "flush", tr_flush_command, "wait until the relay has all that the agent took" },
 	{ "invite", tr_invite_command, "make a token with which one machine can join the relay" },
 	{ "join", tr_join_command, "enrol this machine with a relay" },
+	{ "ls", tr_ls_command, "list the relay's sessions, with their sizes and gaps" },
 	{ "peers", tr_peers_command, "list who is invited, known and connected" },
 	{ "revoke", tr_revoke_command, "cut a peer off at once" },
 	{ "status", tr_status_command, "say whether the relay or agent is serving" },

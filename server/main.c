@@ -38,7 +38,7 @@ static bool open_state(struct relay *relay, struct tr_error *err)
 	relay->lock_fd = tr_state_lock(server->state_fd, state, "relay", err);
 	if (relay->lock_fd < 0)
 		return false;
-	server->peers = tr_peers_open(server->state_fd, state, err);
+	server->peers = tr_peers_open(state, err);
 	return server->peers != NULL;
 }
 

@@ -65,11 +65,18 @@ static bool take(struct exchange *exchange, struct tr_frame *frame)
 		tr_channel_send(exchange->channel, exchange->call.request);
 		return true;
 	}
-	if (!exchange->awaits_welcome && kind == exchange->call.expected) {
-		exchange->reply = frame->message;
-		frame->message = NULL;
-	} else {
+	if (exchange->awaits_welcome || kind != exchange->call.expected) {
 		tr_error_from_message(exchange->err, frame->message);
+		finish(exchange);
+		return false;
+	}
+	Tracerelay__Message *reply = frame->message;
+	frame->message = NULL;
+	if (!exchange->call.follow_up) {
+		exchange->reply = reply;
+	} else if (exchange->call.follow_up(&exchange->call, reply)) {
+		tr_channel_send(exchange->channel, exchange->call.request);
+		return true;
 	}
 	finish(exchange);
 	return false;

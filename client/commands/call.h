@@ -17,6 +17,13 @@ struct tr_call {
 	const Tracerelay__Message *request;
 	Tracerelay__Message__BodyCase expected;
 	uint64_t timeout_ms; /* for the whole call, or 0 for none; passing it sets ETIMEDOUT */
+
+	/*
+	 * Optional, for several requests on one connection. It takes over each reply, so that the
+	 * call returns none. To go on, it sets the first two fields again and returns true.
+	 */
+	bool (*follow_up)(struct tr_call *call, Tracerelay__Message *reply);
+	void *context;
 };
 
 /* The relay that runs in this state folder if there is one, or else the one that it has joined. */

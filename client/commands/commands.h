@@ -5,6 +5,7 @@ int tr_agent_command(int argc, char **argv);
 int tr_flush_command(int argc, char **argv);
 int tr_invite_command(int argc, char **argv);
 int tr_join_command(int argc, char **argv);
+int tr_ls_command(int argc, char **argv);
 int tr_peers_command(int argc, char **argv);
 int tr_revoke_command(int argc, char **argv);
 int tr_status_command(int argc, char **argv);

@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/io/state.h"
+#include "proto/hosts.h"
 #include "proto/names.h"
 #include "proto/role.h"
 
@@ -33,11 +34,20 @@ static void print_next_steps(const Tracerelay__Invite *invite, const Tracerelay_
 		fputs("The relay has no TLS port yet: restart it with --listen first.\n", stderr);
 }
 
-static bool check_invite(Tracerelay__Invite *invite, const char *role, struct tr_error *err)
+static bool check_invite(Tracerelay__Invite *invite, const char *role, const char *hosts,
+			 struct tr_error *err)
 {
+	struct tr_hosts parsed;
+
+	/* An unset shell variable must not open every host. */
+	if (hosts && !*hosts)
+		return tr_fail(err, TR_FAULT_USAGE, "--hosts is empty; leave it out for no limit");
+	if (hosts)
+		invite->hosts = (char *)hosts;
 	if (!role)
 		return tr_fail(err, TR_FAULT_USAGE, "choose a --role: tracer, viewer or admin");
-	return tr_identity_check(invite->name, err) && tr_role_parse(role, &invite->role, err);
+	return tr_identity_check(invite->name, err) && tr_role_parse(role, &invite->role, err) &&
+	       tr_hosts_parse(invite->hosts, invite->role, &parsed, err);
 }
 
 int tr_invite_command(int argc, char **argv)
@@ -46,11 +56,16 @@ int tr_invite_command(int argc, char **argv)
 	const char *state = tr_state_default();
 	const char *name = NULL;
 	const char *role = NULL;
+	const char *hosts = NULL;
 	const struct tr_option options[] = {
 		{ "role", 0, "ROLE",
 		  "tracer (sends traces), viewer (reads them), or\n"
 		  "admin (reads them and manages peers)",
 		  .text = &role },
+		{ "hosts", 0, "PATTERNS",
+		  "limit a viewer to the sessions of these peers, as in\n'web*,db1' (default: no "
+		  "limit)",
+		  .text = &hosts },
 		{ "expires", 0, "TIME", "how long the token can be used (default: 24h)",
 		  .duration_ms = &invite.lifetime_ms },
 		TR_STATE_OPTION(&state),
@@ -74,7 +89,7 @@ int tr_invite_command(int argc, char **argv)
 	if (!tr_options_parse(&usage, argc, argv, &name, &status))
 		return status;
 	invite.name = (char *)name;
-	if (!check_invite(&invite, role, &err)) {
+	if (!check_invite(&invite, role, hosts, &err)) {
 		tr_log_error("%s (see '%s --help')", err.text, usage.command);
 		return TR_EXIT_USAGE;
 	}

@@ -15,7 +15,7 @@
 int tr_command_fail(const struct tr_error *err);
 
 struct tr_shown {
-	char text[1024];
+	char text[8192]; /* holds the longest directory, even if every byte is escaped */
 };
 
 /* Escaped for a terminal, and valid UTF-8. */

@@ -8,6 +8,16 @@
 #include <stdio.h>
 #include <string.h>
 
+static json_t *hosts_to_json(const char *hosts)
+{
+	struct tr_shown shown = tr_show(hosts);
+	json_t *json = *hosts ? json_array() : json_null();
+
+	for (char *rest = shown.text; *hosts && rest;)
+		json_array_append_new(json, json_string(strsep(&rest, ",")));
+	return json;
+}
+
 static json_t *peer_to_json(const Tracerelay__Peer *peer)
 {
 	struct tr_digest key = { 0 };
@@ -17,6 +27,7 @@ static json_t *peer_to_json(const Tracerelay__Peer *peer)
 		memcpy(key.bytes, peer->key.data, sizeof(key.bytes));
 	json_object_set_new(json, "name", tr_text_to_json(peer->name));
 	json_object_set_new(json, "role", json_string(tr_role_name(peer->role)));
+	json_object_set_new(json, "hosts", hosts_to_json(peer->hosts));
 	json_object_set_new(json, "state", json_string(tr_peer_state_name(peer->state)));
 	json_object_set_new(json, "key", tr_digest_to_json(&key));
 	json_object_set_new(json, "joined_at", tr_time_to_json(peer->joined_at));
@@ -44,6 +55,8 @@ static void print_row(const Tracerelay__Peer *peer, int name_width)
 		printf("%u from %s", peer->connections, tr_show(peer->address).text);
 	else
 		printf("none");
+	if (*peer->hosts)
+		printf(" (sees only %s)", tr_show(peer->hosts).text);
 	if (peer->token_expires_at > 0)
 		printf(" (its unused token %s at %s)", peer->token_expired ? "expired" : "expires",
 		       tr_show_time(peer->token_expires_at).text);

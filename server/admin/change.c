@@ -45,11 +45,15 @@ static bool invite(struct tr_change *change, struct tr_roster *roster, struct tr
 		.role = request->role,
 		.expires_at_ms = tr_change_now_ms() + request->lifetime_ms,
 	};
+	if (!tr_hosts_parse(request->hosts, request->role, &invitation.hosts, err))
+		return false;
 	const struct tr_peer *peer = tr_roster_invite(roster, request->name, &invitation, err);
 	if (!peer || !save(change, roster, err))
 		return false;
 
-	tr_log_info("%s invited %s as %s", change->sender, peer->name, tr_role_name(request->role));
+	tr_log_info("%s invited %s as %s%s%s", change->sender, peer->name,
+		    tr_role_name(request->role), *invitation.hosts.text ? " of " : "",
+		    invitation.hosts.text);
 	change->token = tr_token_text(&token);
 	tracerelay__invited__init(&change->invited);
 	change->invited.token = change->token.text;

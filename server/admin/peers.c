@@ -10,11 +10,10 @@ struct tr_peers {
 	bool known_by_name;
 };
 
-struct tr_peers *tr_peers_open(int state_fd, const char *state_path, struct tr_error *err)
+struct tr_peers *tr_peers_open(const char *state_path, struct tr_error *err)
 {
 	struct tr_roster roster = { 0 };
 
-	(void)state_fd;
 	if (!tr_roster_load(&roster, state_path, err))
 		return NULL;
 	struct tr_peers *peers = tr_new(struct tr_peers);
@@ -97,6 +96,7 @@ bool tr_peers_identify(struct tr_peers *peers, const X509 *certificate, struct t
 	if (peer) {
 		memcpy(caller->name, peer->name, sizeof(caller->name));
 		caller->role = peer->role;
+		caller->hosts = peer->hosts;
 	}
 	pthread_mutex_unlock(&peers->lock);
 	return peer != NULL;
@@ -108,10 +108,11 @@ bool tr_peers_confirm(struct tr_peers *peers, const struct tr_caller *caller, st
 		return true;
 	pthread_mutex_lock(&peers->lock);
 	const struct tr_peer *peer = find_admitted(peers, caller, err);
-	bool unchanged = peer && peer->role == caller->role;
+	bool unchanged = peer && peer->role == caller->role &&
+			 strcmp(peer->hosts.text, caller->hosts.text) == 0;
 	pthread_mutex_unlock(&peers->lock);
 	if (peer && !unchanged)
-		tr_error_set(err, TR_FAULT_DENIED, "the role of '%s' has changed; connect again",
+		tr_error_set(err, TR_FAULT_DENIED, "what '%s' may do has changed; connect again",
 			     caller->name);
 	return unchanged;
 }

@@ -7,7 +7,7 @@
 struct tr_peers;
 
 /* Reads the table from the state folder, or starts an empty one. Returns NULL on failure. */
-struct tr_peers *tr_peers_open(int state_fd, const char *state_path, struct tr_error *err);
+struct tr_peers *tr_peers_open(const char *state_path, struct tr_error *err);
 
 /* After the loops have ended. Accepts NULL. */
 void tr_peers_free(struct tr_peers *peers);
@@ -22,11 +22,11 @@ struct tr_roster tr_peers_snapshot(struct tr_peers *peers);
 bool tr_peers_check_secret(struct tr_peers *peers, const struct tr_digest *secret,
 			   struct tr_error *err) TR_MUST_CHECK;
 
-/* Fills in name, role and key for a certificate that TLS has verified, if it is a peer's. */
+/* Fills in name, rights and key for a certificate that TLS has verified, if it is a peer's. */
 bool tr_peers_identify(struct tr_peers *peers, const X509 *certificate, struct tr_caller *caller,
 		       struct tr_error *err) TR_MUST_CHECK;
 
-/* Whether the caller still has the name and role that it was identified with. */
+/* Whether the caller still has the name, role and hosts that it was identified with. */
 bool tr_peers_confirm(struct tr_peers *peers, const struct tr_caller *caller,
 		      struct tr_error *err) TR_MUST_CHECK;
 

@@ -3,7 +3,7 @@
 #include "common/base/units.h"
 #include "server/admin/access.h"
 #include "server/admin/change.h"
-#include "server/registry/session.h"
+#include "server/admin/listing.h"
 
 #define MAX_UNSENT (64 * TR_KIB) /* past this, no request is read until the peer reads */
 #define REQUESTS_PER_TURN 16
@@ -13,23 +13,36 @@ struct service {
 	struct tr_channel *channel;
 	struct tr_server *server;
 	struct tr_clerk *clerk;
+	struct tr_inspector *inspector;
 	struct tr_errand *errand;
+	struct tr_inspection *inspection;
+};
+
+struct tally {
+	const struct tr_caller *caller;
+	uint64_t sessions;
 };
 
 static void count_if_running(void *context, struct tr_session *session)
 {
-	*(uint64_t *)context += atomic_load(&session->state) != TR_SESSION_ENDED;
+	struct tally *tally = context;
+
+	tally->sessions +=
+		session->state != TR_SESSION_ENDED &&
+		(!*tally->caller->hosts.text || tr_listing_shows(tally->caller, session));
 }
 
 static void send_status(const struct service *service)
 {
 	Tracerelay__StatusReply status = TRACERELAY__STATUS_REPLY__INIT;
 	Tracerelay__Message reply = TR_MESSAGE(STATUS_REPLY, status_reply, &status);
+	struct tally tally = { .caller = tr_client_caller(service->client) };
 
 	status.program = (char *)"relay";
 	status.software = (char *)PACKAGE_STRING;
 	status.connections = tr_connections_count(service->server->registry);
-	tr_sessions_visit(service->server->registry, count_if_running, &status.sessions);
+	tr_sessions_visit(service->server->registry, count_if_running, &tally);
+	status.sessions = tally.sessions;
 	tr_channel_send(service->channel, &reply);
 }
 
@@ -46,6 +59,7 @@ static void describe_peer(struct tr_registry *registry, struct tr_peer *peer,
 	tracerelay__peer__init(message);
 	message->name = peer->name;
 	message->role = peer->role;
+	message->hosts = peer->hosts.text;
 	message->state = peer->state;
 	if (tr_digest_is_set(&peer->key))
 		message->key = (ProtobufCBinaryData){ sizeof(peer->key.bytes), peer->key.bytes };
@@ -80,6 +94,7 @@ static void on_errand_done(void *context, const Tracerelay__Message *reply,
 	struct service *service = context;
 
 	service->errand = NULL;
+	service->inspection = NULL;
 	if (reply)
 		tr_channel_send(service->channel, reply);
 	else
@@ -89,6 +104,8 @@ static void on_errand_done(void *context, const Tracerelay__Message *reply,
 
 static bool dispatch(struct service *service, struct tr_frame *frame, struct tr_error *err)
 {
+	const struct tr_caller *caller = tr_client_caller(service->client);
+
 	switch (frame->message->body_case) {
 	case TRACERELAY__MESSAGE__BODY_STATUS:
 		send_status(service);
@@ -96,6 +113,14 @@ static bool dispatch(struct service *service, struct tr_frame *frame, struct tr_
 	case TRACERELAY__MESSAGE__BODY_LIST_PEERS:
 		send_peers(service);
 		return true;
+	case TRACERELAY__MESSAGE__BODY_LIST_SESSIONS:
+		return tr_listing_send(service->channel, service->server->registry, caller,
+				       frame->message->list_sessions, err);
+	case TRACERELAY__MESSAGE__BODY_LIST_STREAMS:
+		service->inspection = tr_inspector_submit(service->inspector, caller,
+							  frame->message->list_streams,
+							  on_errand_done, service, err);
+		return service->inspection != NULL;
 	case TRACERELAY__MESSAGE__BODY_INVITE:
 	case TRACERELAY__MESSAGE__BODY_REVOKE:
 		service->errand =
@@ -115,7 +140,7 @@ static bool answer(struct service *service, struct tr_frame *frame, struct tr_er
 		tr_error_from_message(err, frame->message);
 		return false;
 	}
-	if (tr_access_check(tr_client_role(service->client), frame->message, err) &&
+	if (tr_access_check(tr_client_caller(service->client)->role, frame->message, err) &&
 	    dispatch(service, frame, err))
 		return true;
 	if (err->fault != TR_FAULT_USAGE)
@@ -131,7 +156,8 @@ static void on_ready(void *context)
 	struct tr_error err;
 
 	for (int i = 0; i < REQUESTS_PER_TURN; i++) {
-		if (service->errand || tr_channel_unsent(service->channel) > MAX_UNSENT)
+		if (service->errand || service->inspection ||
+		    tr_channel_unsent(service->channel) > MAX_UNSENT)
 			return;
 		enum tr_io result = tr_channel_receive(service->channel, &frame, &err);
 		if (result == TR_IO_AGAIN)
@@ -151,10 +177,12 @@ static void on_closed(void *context)
 	struct service *service = context;
 
 	tr_errand_abandon(service->errand);
+	tr_inspection_abandon(service->inspection);
 	free(service);
 }
 
-void tr_requests_serve(struct tr_client *client, struct tr_clerk *clerk)
+void tr_requests_serve(struct tr_client *client, struct tr_clerk *clerk,
+		       struct tr_inspector *inspector)
 {
 	struct service *service = tr_new(struct service);
 
@@ -162,6 +190,7 @@ void tr_requests_serve(struct tr_client *client, struct tr_clerk *clerk)
 	service->channel = tr_client_channel(client);
 	service->server = tr_client_server(client);
 	service->clerk = clerk;
+	service->inspector = inspector;
 	tr_client_serve(client, on_ready, on_closed, service);
 	tr_client_welcome(client, NULL);
 }

@@ -113,8 +113,10 @@ struct tr_peer *tr_roster_invite(struct tr_roster *roster, const char *name,
 	if (!peer)
 		return NULL;
 	peer->invitation = *invitation;
-	if (peer->state == TRACERELAY__PEER__STATE__INVITED)
+	if (peer->state == TRACERELAY__PEER__STATE__INVITED) {
 		peer->role = invitation->role;
+		peer->hosts = invitation->hosts;
+	}
 	return peer;
 }
 
@@ -148,8 +150,9 @@ static bool check_first_use(const struct tr_roster *roster, const struct tr_peer
 		return tr_fail(
 			err, TR_FAULT_DENIED,
 			"the token has expired; get another with `tracerelay invite %s --role "
-			"%s`, where --expires can give it longer",
-			peer->name, tr_role_name(peer->invitation.role));
+			"%s%s`, where --expires can give it longer",
+			peer->name, tr_role_name(peer->invitation.role),
+			*peer->invitation.hosts.text ? " --hosts PATTERNS" : "");
 	if (tr_roster_find_key(roster, key))
 		return tr_fail(err, TR_FAULT_DENIED,
 			       "this key has been enrolled before; make a new one for each token");
@@ -168,6 +171,7 @@ struct tr_peer *tr_roster_join(struct tr_roster *roster, const struct tr_digest 
 	if (!check_first_use(roster, peer, key, now_ms, err))
 		return NULL;
 	peer->role = peer->invitation.role;
+	peer->hosts = peer->invitation.hosts;
 	peer->state = TRACERELAY__PEER__STATE__JOINED;
 	peer->key = *key;
 	peer->used_secret = *secret;

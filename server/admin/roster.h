@@ -3,19 +3,21 @@
 #pragma once
 
 #include "common/io/keys.h"
-#include "proto/link.h"
+#include "proto/hosts.h"
 
 #define TR_MAX_PEERS 10000
 
 struct tr_invitation {
 	struct tr_digest secret; /* none if there is no invitation */
 	Tracerelay__Role role;
+	struct tr_hosts hosts;
 	uint64_t expires_at_ms; /* since 1970, as are all times here */
 };
 
 struct tr_peer {
 	char name[TR_MAX_IDENTITY + 1];
 	Tracerelay__Role role;
+	struct tr_hosts hosts;
 	Tracerelay__Peer__State state;
 	struct tr_digest key;
 	struct tr_digest used_secret; /* of the token that enrolled the key */
@@ -45,7 +47,7 @@ struct tr_peer *tr_roster_find_secret(const struct tr_roster *roster,
 /* Adds a peer with a new name, of which the caller fills in the rest. */
 struct tr_peer *tr_roster_add(struct tr_roster *roster, const char *name, struct tr_error *err);
 
-/* Replaces any unused invitation. A known peer keeps its key and role until this one is used. */
+/* Replaces any unused invitation. A known peer keeps its key and rights until this one is used. */
 struct tr_peer *tr_roster_invite(struct tr_roster *roster, const char *name,
 				 const struct tr_invitation *invitation, struct tr_error *err);
 

@@ -19,15 +19,15 @@ static json_t *invitation_to_json(const struct tr_invitation *invitation)
 {
 	if (!tr_digest_is_set(&invitation->secret))
 		return json_null();
-	return json_pack("{sosssI}", "secret", tr_digest_to_json(&invitation->secret), "role",
-			 tr_role_name(invitation->role), "expires_at_ms",
-			 (json_int_t)invitation->expires_at_ms);
+	return json_pack("{sosssssI}", "secret", tr_digest_to_json(&invitation->secret), "role",
+			 tr_role_name(invitation->role), "hosts", invitation->hosts.text,
+			 "expires_at_ms", (json_int_t)invitation->expires_at_ms);
 }
 
 static json_t *peer_to_json(const struct tr_peer *peer)
 {
-	return json_pack("{sssssssososIso}", "name", peer->name, "role", tr_role_name(peer->role),
-			 "state", tr_peer_state_name(peer->state), "key",
+	return json_pack("{sssssssssososIso}", "name", peer->name, "role", tr_role_name(peer->role),
+			 "hosts", peer->hosts.text, "state", tr_peer_state_name(peer->state), "key",
 			 tr_digest_to_json(&peer->key), "used_secret",
 			 tr_digest_to_json(&peer->used_secret), "joined_at_ms",
 			 (json_int_t)peer->joined_at_ms, "invitation",
@@ -63,12 +63,22 @@ static bool read_state(const char *text, Tracerelay__Peer__State *state)
 	return false;
 }
 
+static bool read_rights(const json_t *json, Tracerelay__Role *role, struct tr_hosts *hosts,
+			struct tr_error *err)
+{
+	const json_t *patterns = json_object_get(json, "hosts");
+
+	return tr_role_parse(tr_json_text(json, "role"), role, err) &&
+	       (!patterns || json_is_string(patterns)) &&
+	       tr_hosts_parse(tr_json_text(json, "hosts"), *role, hosts, err);
+}
+
 static bool read_invitation(const json_t *json, struct tr_invitation *invitation,
 			    struct tr_error *err)
 {
 	return json_is_null(json) ||
 	       (tr_digest_from_json(json_object_get(json, "secret"), &invitation->secret) &&
-		tr_role_parse(tr_json_text(json, "role"), &invitation->role, err) &&
+		read_rights(json, &invitation->role, &invitation->hosts, err) &&
 		read_time(json_object_get(json, "expires_at_ms"), &invitation->expires_at_ms));
 }
 
@@ -76,7 +86,7 @@ static bool read_peer(struct tr_roster *roster, const json_t *json, struct tr_er
 {
 	struct tr_peer *peer = tr_roster_add(roster, tr_json_text(json, "name"), err);
 
-	return peer && tr_role_parse(tr_json_text(json, "role"), &peer->role, err) &&
+	return peer && read_rights(json, &peer->role, &peer->hosts, err) &&
 	       read_state(tr_json_text(json, "state"), &peer->state) &&
 	       tr_digest_from_json(json_object_get(json, "key"), &peer->key) &&
 	       tr_digest_from_json(json_object_get(json, "used_secret"), &peer->used_secret) &&
@@ -105,22 +115,33 @@ bool tr_roster_load(struct tr_roster *roster, const char *state, struct tr_error
 	return false;
 }
 
+/* Cuts off a comment, and the blanks at both ends. */
+static char *trimmed(char *line)
+{
+	size_t length = strcspn(line, "#");
+
+	while (length > 0 && strchr(" \t\r", line[length - 1]))
+		length--;
+	line[length] = '\0';
+	return line + strspn(line, " \t");
+}
+
 static bool read_role(struct tr_roster *roster, const char *line, struct tr_error *err)
 {
 	char name[TR_MAX_IDENTITY + 2];
 	char role[16];
-	char more = '#';
+	int hosts_at = 0;
 
-	line += strspn(line, " \t\r");
-	if (*line == '\0' || *line == '#')
+	if (*line == '\0')
 		return true;
-	if (sscanf(line, "%64[^ \t=] = %15s %c", name, role, &more) < 2 || more != '#')
-		return tr_fail(err, TR_FAULT_USAGE, "expected NAME = ROLE");
+	if (sscanf(line, "%64[^ \t=] = %15s %n", name, role, &hosts_at) < 2)
+		return tr_fail(err, TR_FAULT_USAGE, "expected NAME = ROLE, or NAME = viewer HOSTS");
 	struct tr_peer *peer = tr_roster_add(roster, name, err);
 	if (!peer)
 		return false;
 	peer->state = TRACERELAY__PEER__STATE__JOINED;
-	return tr_role_parse(role, &peer->role, err);
+	return tr_role_parse(role, &peer->role, err) &&
+	       tr_hosts_parse(line + hosts_at, peer->role, &peer->hosts, err);
 }
 
 bool tr_roster_load_roles(struct tr_roster *roster, const char *path, struct tr_error *err)
@@ -134,7 +155,7 @@ bool tr_roster_load_roles(struct tr_roster *roster, const char *path, struct tr_
 	tr_put_u8(&text, '\0');
 	char *rest = (char *)tr_buffer_bytes(&text).data;
 	for (int number = 1; loaded && rest; number++) {
-		loaded = read_role(roster, strsep(&rest, "\n"), err);
+		loaded = read_role(roster, trimmed(strsep(&rest, "\n")), err);
 		if (!loaded)
 			tr_error_prefix(err, "%s, line %d", path, number);
 	}

@@ -1,13 +1,14 @@
 /* How a connection whose peer has just become known turns into a client. For the gate alone. */
 #pragma once
 
-#include "server/admin/clerk.h"
+#include "server/admin/inspector.h"
 #include "server/registry/connection.h"
 
 /* What the gate's loops share. It is constant while they run. */
 struct tr_door {
 	struct tr_server *server;
 	struct tr_clerk *clerk;
+	struct tr_inspector *inspector;
 	size_t max_connections; /* of all known peers together */
 	size_t max_strangers;	/* on each loop */
 };

@@ -47,9 +47,9 @@ const char *tr_client_identity(const struct tr_client *client)
 	return client->caller.name;
 }
 
-Tracerelay__Role tr_client_role(const struct tr_client *client)
+const struct tr_caller *tr_client_caller(const struct tr_client *client)
 {
-	return client->caller.role;
+	return &client->caller;
 }
 
 const char *tr_client_label(const struct tr_client *client)
@@ -166,7 +166,7 @@ static void on_arrival(void *context)
 	else if (client->has_offer)
 		tr_native_serve(client, &client->offer);
 	else
-		tr_requests_serve(client, client->door->clerk);
+		tr_requests_serve(client, client->door->clerk, client->door->inspector);
 }
 
 static bool read_hello(struct tr_client *client, const Tracerelay__Hello *hello,

@@ -3,6 +3,7 @@
 
 #include "common/io/channel.h"
 #include "proto/names.h"
+#include "server/registry/connection.h"
 #include "server/server.h"
 
 struct tr_client;
@@ -11,7 +12,7 @@ struct tr_server *tr_client_server(const struct tr_client *client);
 struct tr_loop *tr_client_loop(const struct tr_client *client);
 struct tr_channel *tr_client_channel(const struct tr_client *client);
 const char *tr_client_identity(const struct tr_client *client);
-Tracerelay__Role tr_client_role(const struct tr_client *client);
+const struct tr_caller *tr_client_caller(const struct tr_client *client);
 
 /* Identity and address, for the log. */
 const char *tr_client_label(const struct tr_client *client);

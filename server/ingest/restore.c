@@ -30,8 +30,9 @@ static void restore_session(void *context, const char *directory)
 
 	struct tr_session *session = tr_session_add(server->registry, &summary.key);
 	session->description = summary.description;
+	tr_session_set_totals(session, &summary.totals);
+	session->state = summary.ended ? TR_SESSION_ENDED : TR_SESSION_RECOVERING;
 	if (summary.ended) {
-		session->state = TR_SESSION_ENDED;
 		tr_session_put(session);
 	} else {
 		struct tr_offer offer = { .id = summary.key.id };

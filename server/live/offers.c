@@ -72,7 +72,7 @@ static uint32_t count_streams(struct tr_session *session)
 /* A snapshot has no indexes to serve. */
 static bool is_offered(const struct tr_session *session)
 {
-	return session->state != TR_SESSION_OPENING &&
+	return session->state > TR_SESSION_RECOVERING &&
 	       !*session->description.opened.session_opened.snapshot_name;
 }
 

@@ -77,6 +77,7 @@ static void release(void *object)
 		free_set(set);
 	cds_list_for_each_entry_safe(chunk, next_chunk, &catalog->chunks, link)
 		free_chunk(chunk);
+	tr_records_free(&catalog->gaps);
 	pthread_mutex_destroy(&catalog->lock);
 	pthread_mutex_destroy(&catalog->watchers_lock);
 	free(catalog->directory);
@@ -314,10 +315,48 @@ void tr_catalog_remove_segment(struct tr_catalog *catalog, struct tr_segment *se
 {
 	if (segment->stream->segment == segment)
 		segment->stream->segment = NULL;
+	catalog->totals.bytes -= segment->bytes;
+	catalog->totals.packets -= segment->packets;
 	tr_catalog_lock(catalog);
 	cds_list_del(&segment->link);
 	tr_catalog_unlock(catalog);
 	free(segment);
+}
+
+bool tr_catalog_add_gap(struct tr_catalog *catalog, const struct tr_record *gap)
+{
+	bool has_room = catalog->gaps.count < TR_MAX_LISTED_GAPS;
+
+	catalog->totals.gaps++;
+	catalog->totals.gap_packets += gap->gap.packets;
+	catalog->totals.gap_bytes += gap->gap.bytes;
+	tr_catalog_lock(catalog);
+	if (has_room) {
+		tr_records_add(&catalog->gaps, gap);
+	} else {
+		struct tr_record *last = &catalog->gaps.items[catalog->gaps.count - 1];
+		last->stream = last->stream == gap->stream ? gap->stream : 0;
+		tr_gap_widen(&last->gap, &gap->gap);
+	}
+	tr_catalog_unlock(catalog);
+	return has_room;
+}
+
+void tr_catalog_recount(struct tr_catalog *catalog)
+{
+	const struct tr_buffer_set *set = NULL;
+	const struct tr_stream *stream = NULL;
+	const struct tr_segment *segment = NULL;
+
+	catalog->totals.bytes = catalog->totals.packets = 0;
+	cds_list_for_each_entry(set, &catalog->sets, link) {
+		cds_list_for_each_entry(stream, &set->streams, in_set) {
+			cds_list_for_each_entry(segment, &stream->segments, link) {
+				catalog->totals.bytes += segment->bytes;
+				catalog->totals.packets += segment->packets;
+			}
+		}
+	}
 }
 
 void tr_stream_enter_chunk(struct tr_stream *stream, struct tr_chunk *chunk)

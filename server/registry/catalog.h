@@ -9,9 +9,12 @@
 
 #include "proto/record.h"
 #include "server/registry/registry.h"
+#include "server/registry/totals.h"
 
 #include <pthread.h>
 #include <urcu/list.h>
+
+#define TR_MAX_LISTED_GAPS 4096
 
 /* A time slice of the session. One that was deleted leaves the catalog. */
 struct tr_chunk {
@@ -117,6 +120,7 @@ struct tr_catalog {
 	struct cds_list_head sets;
 	struct cds_list_head chunks; /* oldest first */
 	size_t stream_count;
+	struct tr_records gaps; /* oldest first */
 	struct tr_stream *first_ready; /* streams that viewers may see; whole groups join at once */
 	struct tr_stream *last_ready;
 	uint64_t latest_time; /* of all its packets and beacons since it was opened or loaded */
@@ -127,6 +131,8 @@ struct tr_catalog {
 	 * failed to find, only if this was even and the same before and after.
 	 */
 	uint64_t layout_version;
+
+	struct tr_totals totals; /* the writer's, which copies them to the session */
 
 	struct cds_lfht *sets_by_path; /* the newest of each path */
 	struct cds_lfht *streams_by_id;
@@ -185,6 +191,12 @@ void tr_catalog_mark_ready(struct tr_catalog *catalog, struct tr_buffer_set *set
 struct tr_segment *tr_catalog_add_segment(struct tr_catalog *catalog, struct tr_stream *stream,
 					  uint64_t file_number);
 void tr_catalog_remove_segment(struct tr_catalog *catalog, struct tr_segment *segment);
+
+/* Returns false if the list was full, so that the gap has widened the last one instead. */
+bool tr_catalog_add_gap(struct tr_catalog *catalog, const struct tr_record *gap);
+
+/* Brings the totals in line with segments that were loaded or measured. */
+void tr_catalog_recount(struct tr_catalog *catalog);
 
 /* Puts the stream in `chunk`, or in none, with no current segment. */
 void tr_stream_enter_chunk(struct tr_stream *stream, struct tr_chunk *chunk);

@@ -4,7 +4,7 @@
 #include "common/io/address.h"
 #include "common/io/keys.h"
 #include "common/io/loop.h"
-#include "proto/link.h"
+#include "proto/hosts.h"
 #include "server/registry/registry.h"
 
 #include <pthread.h>
@@ -13,6 +13,7 @@
 struct tr_caller {
 	char name[TR_MAX_IDENTITY + 1];
 	Tracerelay__Role role;
+	struct tr_hosts hosts;
 	struct tr_digest key; /* none on the Unix socket */
 	struct tr_address_text address;
 };

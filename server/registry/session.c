@@ -39,6 +39,7 @@ struct tr_session *tr_session_add(struct tr_registry *registry, const struct tr_
 	session->key = *key;
 	session->account = tr_account_of(registry, key->sender);
 	session->number = tr_registry_next_number(registry);
+	pthread_mutex_init(&session->totals_lock, NULL);
 	atomic_init(&session->references, 2); /* the registry's and the caller's */
 	tr_table_add(registry->sessions_by_key, hash_of(key), &session->by_key);
 	tr_table_add(registry->sessions_by_number, tr_hash_u64(session->number),
@@ -92,6 +93,7 @@ static void release(void *object)
 
 	tr_catalog_put(session->catalog);
 	tr_description_free(&session->description);
+	pthread_mutex_destroy(&session->totals_lock);
 	free(session);
 }
 
@@ -133,4 +135,19 @@ void tr_session_set_catalog(struct tr_session *session, struct tr_catalog *catal
 {
 	tr_catalog_put(
 		atomic_exchange(&session->catalog, catalog ? tr_catalog_get(catalog) : NULL));
+}
+
+struct tr_totals tr_session_totals(struct tr_session *session)
+{
+	pthread_mutex_lock(&session->totals_lock);
+	struct tr_totals totals = session->totals;
+	pthread_mutex_unlock(&session->totals_lock);
+	return totals;
+}
+
+void tr_session_set_totals(struct tr_session *session, const struct tr_totals *totals)
+{
+	pthread_mutex_lock(&session->totals_lock);
+	session->totals = *totals;
+	pthread_mutex_unlock(&session->totals_lock);
 }

@@ -4,6 +4,7 @@
 #include "proto/names.h"
 #include "proto/record.h"
 #include "server/registry/account.h"
+#include "server/registry/totals.h"
 
 struct tr_catalog;
 struct tr_intake;
@@ -14,10 +15,11 @@ struct tr_session_key {
 };
 
 enum tr_session_state {
-	TR_SESSION_OPENING,  /* nothing is stored yet, and there is no description */
-	TR_SESSION_ACTIVE,   /* its sender is connected */
-	TR_SESSION_DETACHED, /* its agent is away, and may resume it */
-	TR_SESSION_ENDED,    /* it stays listed, to tell a late agent that it is done */
+	TR_SESSION_OPENING,    /* nothing is stored yet, and there is no description */
+	TR_SESSION_RECOVERING, /* an earlier run of the relay left it, and it has no catalog yet */
+	TR_SESSION_ACTIVE,     /* its sender is connected */
+	TR_SESSION_DETACHED,   /* its agent is away, and may resume it */
+	TR_SESSION_ENDED,      /* it stays listed, to tell a late agent that it is done */
 };
 
 struct tr_description {
@@ -36,6 +38,8 @@ struct tr_session {
 
 	struct tr_intake *intake; /* for the session's own loop alone; NULL once it has ended */
 
+	pthread_mutex_t totals_lock;
+	struct tr_totals totals;
 	_Atomic(struct tr_catalog *) catalog;
 	atomic_uint references;
 	struct cds_lfht_node by_key;
@@ -70,3 +74,7 @@ struct tr_catalog *tr_session_catalog(struct tr_session *session);
 
 /* For the session's writer. The session takes a reference of its own. Accepts NULL. */
 void tr_session_set_catalog(struct tr_session *session, struct tr_catalog *catalog);
+
+/* From any thread. The session's writer keeps them current. */
+struct tr_totals tr_session_totals(struct tr_session *session);
+void tr_session_set_totals(struct tr_session *session, const struct tr_totals *totals);

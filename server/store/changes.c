@@ -102,5 +102,5 @@ void tr_changes_clear(struct tr_store *store)
 	free(changes->streams);
 	free(changes->chunks);
 	free(changes->removed);
-	*changes = (struct tr_changes){ .first_new_gap = store->gaps.count };
+	*changes = (struct tr_changes){ .first_new_gap = store->catalog ? store->catalog->gaps.count : 0 };
 }

@@ -142,6 +142,16 @@ static void add_changes(struct draft *draft, const struct tr_store *store)
 			  &changes->removed[i]);
 }
 
+static void add_totals(tr_checkpoint *entry, const struct tr_totals *totals)
+{
+	entry->cut_short = totals->cut_short;
+	entry->total_bytes = totals->bytes;
+	entry->total_packets = totals->packets;
+	entry->total_gaps = totals->gaps;
+	entry->total_gap_packets = totals->gap_packets;
+	entry->total_gap_bytes = totals->gap_bytes;
+}
+
 static void free_draft(struct draft *draft)
 {
 	for (size_t i = 0; i < draft->entry.n_streams; i++)
@@ -164,7 +174,7 @@ static bool write_entry(struct tr_store *store, struct tr_error *err)
 	entry->next_batch = store->next.batch;
 	entry->next_record = store->next.record;
 	entry->ended = store->ended;
-	entry->cut_short = store->cut_short;
+	add_totals(entry, &store->catalog->totals);
 	entry->has_archived = store->has_archived;
 	entry->steps = store->steps;
 	entry->n_steps = store->step_count;
@@ -172,8 +182,8 @@ static bool write_entry(struct tr_store *store, struct tr_error *err)
 		add_everything(&draft, store);
 	else
 		add_changes(&draft, store);
-	for (size_t i = draft.everything ? 0 : store->changes.first_new_gap; i < store->gaps.count; i++)
-		TR_APPEND(entry->gaps, entry->n_gaps, new_record(&draft, &store->gaps.items[i]));
+	for (size_t i = draft.everything ? 0 : store->changes.first_new_gap; i < store->catalog->gaps.count; i++)
+		TR_APPEND(entry->gaps, entry->n_gaps, new_record(&draft, &store->catalog->gaps.items[i]));
 
 	bool written = tr_journal_write(&store->journal, entry, err);
 	free_draft(&draft);

@@ -33,10 +33,8 @@ struct tr_store {
 	struct tr_position next;
 	struct tr_position durable;
 	bool ended;
-	bool cut_short;
 	bool has_archived;
 	size_t open_streams;
-	struct tr_records gaps;
 	tr_step **steps; /* that the files still lack to match the catalog */
 	size_t step_count;
 	struct tr_changes changes;

@@ -177,6 +177,16 @@ static bool take_steps(struct tr_store *store, tr_checkpoint *entry, struct tr_e
 	return true;
 }
 
+static struct tr_totals totals_of(const tr_checkpoint *entry)
+{
+	return (struct tr_totals){ .bytes = entry->total_bytes,
+				   .packets = entry->total_packets,
+				   .gaps = entry->total_gaps,
+				   .gap_packets = entry->total_gap_packets,
+				   .gap_bytes = entry->total_gap_bytes,
+				   .cut_short = entry->cut_short };
+}
+
 static bool load_lists(struct tr_store *store, const tr_checkpoint *entry, struct tr_error *err)
 {
 	for (size_t i = 0; i < entry->n_chunks; i++)
@@ -191,8 +201,9 @@ static bool load_lists(struct tr_store *store, const tr_checkpoint *entry, struc
 		struct tr_record gap;
 		if (!decode_kind(entry->gaps[i], TR_RECORD_GAP, &gap, err))
 			return false;
-		tr_records_add(&store->gaps, &gap);
+		tr_catalog_add_gap(store->catalog, &gap);
 	}
+	store->catalog->totals = totals_of(entry);
 	return true;
 }
 
@@ -221,7 +232,6 @@ static bool load_entry(void *context, tr_checkpoint *entry, struct tr_error *err
 	}
 	store->next = (struct tr_position){ entry->next_batch, entry->next_record };
 	store->ended = store->catalog->ended = entry->ended;
-	store->cut_short = entry->cut_short;
 	store->has_archived = entry->has_archived;
 	return load_lists(store, entry, err) && take_steps(store, entry, err);
 }
@@ -253,6 +263,7 @@ static bool summarise_entry(void *context, tr_checkpoint *entry, struct tr_error
 	struct tr_record opened;
 
 	summary->ended = entry->ended;
+	summary->totals = totals_of(entry);
 	if (summary->description.host)
 		return true;
 	if (!decode_origin(entry, &opened, err))

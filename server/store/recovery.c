@@ -164,6 +164,7 @@ static bool cut_back(struct tr_store *store, struct tr_error *err)
 		cds_list_for_each_entry(stream, &set->streams, in_set)
 			whole = whole && recover_stream(store, stream, &known, err);
 	whole = whole && remove_unknown(store, store->catalog->directory, &known, err);
+	tr_catalog_recount(store->catalog);
 	tr_map_free(&known);
 	return whole;
 }

@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <time.h>
 
-#define MAX_LISTED_GAPS 4096
-
 struct tr_store *tr_store_new(struct tr_volume *volume, struct tr_session *session)
 {
 	struct tr_store *store = tr_new(struct tr_store);
@@ -28,7 +26,6 @@ void tr_store_free(struct tr_store *store)
 	tr_store_count_streams(store, 0);
 	tr_changes_clear(store);
 	tr_steps_free(store);
-	tr_records_free(&store->gaps);
 	tr_journal_release(&store->journal);
 	tr_catalog_put(store->catalog);
 	free(store);
@@ -52,10 +49,12 @@ void tr_store_count_streams(struct tr_store *store, size_t open_streams)
 
 void tr_store_show(struct tr_store *store)
 {
-	enum tr_session_state opening = TR_SESSION_OPENING;
+	enum tr_session_state state = store->session->state;
 
 	tr_session_set_catalog(store->session, store->catalog);
-	atomic_compare_exchange_strong(&store->session->state, &opening, TR_SESSION_DETACHED);
+	tr_session_set_totals(store->session, &store->catalog->totals);
+	if (state <= TR_SESSION_RECOVERING)
+		atomic_compare_exchange_strong(&store->session->state, &state, TR_SESSION_DETACHED);
 }
 
 static uint64_t unix_nanoseconds(void)
@@ -101,7 +100,7 @@ static void close_session(struct tr_store *store, const struct tr_session_closed
 	store->catalog->ended = true;
 	tr_catalog_unlock(store->catalog);
 	store->ended = true;
-	store->cut_short = closed->cut_short;
+	store->catalog->totals.cut_short = closed->cut_short;
 	store->changes.urgent = true;
 	if (closed->cut_short)
 		tr_log_warning("%s: session cut short: its source went away without ending it",
@@ -124,7 +123,6 @@ static const char *remedy_for(enum tr_gap_reason reason)
 	}
 }
 
-/* Past the limit a gap widens the last one, so that none goes uncounted. */
 static void note_gap(struct tr_store *store, const struct tr_record *record)
 {
 	const struct tr_stream *stream = tr_catalog_find_stream(store->catalog, record->stream);
@@ -133,14 +131,8 @@ static void note_gap(struct tr_store *store, const struct tr_record *record)
 		       store->catalog->directory, record->gap.packets,
 		       tr_size_text(record->gap.bytes).text, stream ? stream->set->directory : "*",
 		       stream ? stream->name : "*", remedy_for(record->gap.reason));
-	if (store->gaps.count < MAX_LISTED_GAPS) {
-		tr_records_add(&store->gaps, record);
-		return;
-	}
-	struct tr_record *last = &store->gaps.items[store->gaps.count - 1];
-	last->stream = last->stream == record->stream ? record->stream : 0;
-	tr_gap_widen(&last->gap, &record->gap);
-	store->journal.rewrite_at = 0;
+	if (!tr_catalog_add_gap(store->catalog, record))
+		store->journal.rewrite_at = 0;
 }
 
 static bool dispatch(struct tr_store *store, const struct tr_record *record, struct tr_error *err)
@@ -205,6 +197,8 @@ bool tr_store_apply(struct tr_store *store, const struct tr_record *record,
 {
 	if (!tr_store_catch_up(store, err) || !dispatch(store, record, err))
 		return classify_failure(store, err);
+	if (store->catalog)
+		tr_session_set_totals(store->session, &store->catalog->totals);
 	if (after)
 		store->next = *after;
 	if (after || record->kind != TR_RECORD_BEACON) {

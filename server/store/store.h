@@ -66,6 +66,7 @@ struct tr_store_summary {
 	struct tr_session_key key;
 	struct tr_description
 		description; /* to free; empty if the session never got a checkpoint */
+	struct tr_totals totals;
 	bool ended;
 };
 

@@ -240,9 +240,12 @@ static bool append(struct tr_store *store, struct tr_stream *stream, const struc
 	tr_catalog_lock(store->catalog);
 	if (record->kind == TR_RECORD_PACKET) {
 		publish_packet(stream, &record->packet);
+		store->catalog->totals.bytes += record->packet.size + record->packet.padding;
+		store->catalog->totals.packets++;
 		note_time(store->catalog, record->packet.index.end_time);
 	} else {
 		stream->segment->bytes += record->payload.size;
+		store->catalog->totals.bytes += record->payload.size;
 		stream->progress.metadata_writes++;
 	}
 	tr_catalog_unlock(store->catalog);

@@ -15,9 +15,12 @@ from rig.certificates import Authority
 from rig.member import Member, warnings
 from rig.native import DENIED, LIMIT, PROTOCOL, Link, assert_refusal, frame, tls_context
 
+READERS = {"limited", "viewer", "admin", "local"}
 # For each: the message, its fields, the reply, and who gets that reply.
 REQUESTS = [
-    (native.STATUS, {}, native.STATUS_REPLY, {"tracer", "viewer", "admin", "local"}),
+    (native.STATUS, {}, native.STATUS_REPLY, {"tracer", *READERS}),
+    (native.LIST_SESSIONS, {}, native.SESSION_LIST, READERS),
+    (native.LIST_STREAMS, {1: {2: bytes(16)}}, native.STREAM_LIST, READERS),
     (native.INVITE, {1: b"guest", 2: 3, 3: 60000}, native.INVITED, {"admin", "local"}),
     (native.LIST_PEERS, {}, native.PEER_LIST, {"admin", "local"}),
     (native.REVOKE, {1: b"guest"}, native.REVOKED, {"admin", "local"}),
@@ -35,6 +38,9 @@ def test_each_role_against_each_request(rig):
     relay = rig.relay()
     connect = {role: Member.enrol(relay, role, role).connect
                for role in ("tracer", "viewer", "admin")}
+    limited = Member(relay, "limited")
+    limited.join(relay.command("invite", "limited", "--role=viewer", "--hosts=web*").stdout.strip())
+    connect["limited"] = limited.connect
     connect["local"] = lambda: Link(relay)
     for role in connect:
         before = relay.peers()
@@ -46,7 +52,7 @@ def test_each_role_against_each_request(rig):
             else:
                 assert_refusal(answer, DENIED, "may not")
                 assert link.receive() is None
-        if role in ("tracer", "viewer"):
+        if role not in ("admin", "local"):
             assert [(peer["name"], peer["state"]) for peer in relay.peers()] == [
                 (peer["name"], peer["state"]) for peer in before]
 
@@ -59,6 +65,10 @@ def test_mistaken_request_is_refused_and_the_next_is_served(rig):
         (native.INVITE, {1: b"../up", 2: 1, 3: 1000}, "cannot name a peer"),
         (native.INVITE, {1: b"web1", 2: 77, 3: 1000}, "not a role"),
         (native.INVITE, {1: b"web1", 2: 1, 3: 2 ** 64 - 1}, "365 days"),
+        (native.INVITE, {1: b"web1", 2: 3, 3: 1000, 4: b"web*"}, "only a viewer"),
+        (native.LIST_SESSIONS, {3: {2: bytes(15)}}, "key is malformed"),
+        (native.LIST_STREAMS, {}, "key is malformed"),
+        (native.LIST_STREAMS, {1: {1: b"w" * 64, 2: bytes(16)}}, "key is malformed"),
     ]
     link.socket.sendall(b"".join(frame(kind, fields) for kind, fields, _ in mistakes))
     for _, _, words in mistakes:

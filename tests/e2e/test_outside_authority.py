@@ -89,3 +89,22 @@ def test_roles_come_from_the_file_and_a_bad_one_changes_nothing(site):
     assert_refusal(web1.receive(), DENIED, "no role here")
     assert_refusal(ann.receive(), DENIED, "has changed")
     assert site.connect("bob").ask(native.LIST_PEERS)[0] == native.PEER_LIST
+
+
+def test_roles_file_limits_a_viewer_and_a_new_limit_cuts_it(rig, site):
+    agent = Agent(rig.host)
+    agent.command("join", "localhost", *site.files("web1"))
+    agent.start()
+    rig.tracer().session(agent.url)
+    wait_for(site.relay.sessions, "the session")
+    site.roles.write_text("web1 = tracer\nann = viewer db*, web?  # on call\n")
+    site.reload("reloaded")
+    ann = site.connect("ann")
+    assert ann.ask(native.LIST_SESSIONS)[1]
+    assert site.relay.peers()[0]["hosts"] == ["db*", "web?"]
+
+    site.roles.write_text("web1 = tracer\nann = viewer db*\n")
+    site.reload("connections cut: 1")
+    assert_refusal(ann.receive(), DENIED, "has changed")
+    assert site.connect("ann").ask(native.LIST_SESSIONS) == (native.SESSION_LIST, {})
+    agent.stop()

@@ -20,7 +20,7 @@ static struct tr_digest digest(const char *text)
 
 static struct tr_peer *invite(const char *name, Tracerelay__Role role, const char *secret)
 {
-	struct tr_invitation invitation = { digest(secret), role, EXPIRY_MS };
+	struct tr_invitation invitation = { digest(secret), role, .expires_at_ms = EXPIRY_MS };
 
 	return tr_roster_invite(&roster, name, &invitation, &err);
 }
@@ -34,7 +34,7 @@ static struct tr_peer *join(const char *secret, const char *key, uint64_t now_ms
 
 static bool is_admitted(const char *name, const char *key, Tracerelay__Role role)
 {
-	struct tr_peers *peers = tr_peers_open(-1, tr_test_folder(), &err);
+	struct tr_peers *peers = tr_peers_open(tr_test_folder(), &err);
 	struct tr_roster copy = tr_roster_copy(&roster);
 	struct tr_caller caller = { .role = role, .key = digest(key) };
 
@@ -157,7 +157,7 @@ START_TEST(saved_roster_keeps_its_rules)
 	assert_fails(join("b", "new", EXPIRY_MS), err, TR_FAULT_DENIED, "expired");
 	ck_assert_int_eq(join("b", "new", 0)->role, ADMIN);
 
-	struct tr_peers *peers = tr_peers_open(-1, tr_test_folder(), &err);
+	struct tr_peers *peers = tr_peers_open(tr_test_folder(), &err);
 	ck_assert(tr_peers_is_enrolled(peers, "JOINED") && tr_peers_is_enrolled(peers, "invited"));
 	ck_assert(tr_peers_is_enrolled(peers, "gone") && !tr_peers_is_enrolled(peers, "other"));
 	tr_peers_free(peers);

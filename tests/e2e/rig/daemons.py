@@ -98,6 +98,10 @@ class Relay(Daemon):
     def peers(self):
         return json.loads(self.command("peers", "--json").stdout)
 
+    def sessions(self, *arguments):
+        """What `tracerelay ls --json ARGUMENTS` lists."""
+        return json.loads(self.command("ls", "--json", *arguments).stdout)["sessions"]
+
     def ticks(self):
         """The ticker events of every stored trace."""
         return read_ticks(self.output)

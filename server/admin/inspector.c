@@ -1,0 +1,224 @@
+#include "server/admin/inspector.h"
+
+#include "proto/record_codec.h"
+#include "server/admin/listing.h"
+#include "server/store/journal.h"
+
+#define MAX_WAITING 1024
+#define PAGE_SIZE_LIMIT TR_MIB /* of the streams in one reply */
+
+struct tr_inspector {
+	struct tr_server *server;
+	struct tr_workers *thread;
+	atomic_size_t waiting;
+};
+
+struct entry {
+	Tracerelay__ListedStream message;
+	Tracerelay__BufferSet set;
+};
+
+struct tr_inspection {
+	struct tr_inspector *inspector;
+	struct tr_job job;
+	struct tr_session *session;
+	uint64_t first_stream;
+	tr_errand_callback *callback;
+	void *context;
+	atomic_bool abandoned;
+
+	Tracerelay__StreamList list; /* points into the rest */
+	struct tr_catalog *catalog;
+	struct tr_record_message *gaps;
+	struct tr_error failure;
+};
+
+struct tr_inspector *tr_inspector_new(struct tr_server *server)
+{
+	struct tr_inspector *inspector = tr_new(struct tr_inspector);
+
+	inspector->server = server;
+	inspector->thread = tr_workers_new(
+		1, (struct tr_thread_hooks){ tr_rcu_thread_begin, tr_rcu_thread_end });
+	return inspector;
+}
+
+void tr_inspector_free(struct tr_inspector *inspector)
+{
+	tr_workers_free(inspector->thread);
+	free(inspector);
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	uint64_t first = (*(struct tr_stream *const *)a)->id;
+	uint64_t second = (*(struct tr_stream *const *)b)->id;
+
+	return (first > second) - (first < second);
+}
+
+/* In the order of their ids. To free. */
+static struct tr_stream **streams_from(struct tr_catalog *catalog, uint64_t first, size_t *count)
+{
+	struct tr_stream **streams = NULL;
+	struct tr_buffer_set *set = NULL;
+	struct tr_stream *stream = NULL;
+
+	tr_catalog_lock(catalog);
+	cds_list_for_each_entry(set, &catalog->sets, link)
+		cds_list_for_each_entry(stream, &set->streams, in_set)
+			if (stream->id >= first)
+				TR_APPEND(streams, *count, stream);
+	tr_catalog_unlock(catalog);
+	if (streams)
+		qsort(streams, *count, sizeof(struct tr_stream *), compare_ids);
+	return streams;
+}
+
+static Tracerelay__ListedStream *describe(struct tr_catalog *catalog, struct tr_stream *stream)
+{
+	const struct tr_buffer_label *label = &stream->set->label;
+	const struct tr_segment *segment = NULL;
+	struct entry *entry = tr_new(struct entry);
+	Tracerelay__ListedStream *message = &entry->message;
+
+	tracerelay__buffer_set__init(&entry->set);
+	entry->set.path = stream->set->directory;
+	entry->set.kind = (Tracerelay__BufferSet__Kind)label->kind;
+	entry->set.uid = label->uid;
+	entry->set.word_bits = label->word_bits;
+	entry->set.pid = label->pid;
+	tracerelay__listed_stream__init(message);
+	message->id = stream->id;
+	message->buffer_set = &entry->set;
+	message->name = stream->name;
+	if (stream->channel)
+		message->channel = stream->channel->name;
+
+	tr_catalog_lock(catalog);
+	message->closed = stream->progress.closed;
+	cds_list_for_each_entry(segment, &stream->segments, link) {
+		message->bytes += segment->bytes;
+		message->packets += segment->packets;
+	}
+	tr_catalog_unlock(catalog);
+	return message;
+}
+
+static void list_streams(struct tr_inspection *inspection)
+{
+	Tracerelay__StreamList *list = &inspection->list;
+	size_t count = 0;
+	struct tr_stream **streams =
+		streams_from(inspection->catalog, inspection->first_stream, &count);
+
+	for (size_t size = 0; list->n_streams < count && size < PAGE_SIZE_LIMIT;) {
+		Tracerelay__ListedStream *message =
+			describe(inspection->catalog, streams[list->n_streams]);
+		size += protobuf_c_message_get_packed_size(&message->base);
+		TR_APPEND(list->streams, list->n_streams, message);
+	}
+	list->more = list->n_streams < count;
+	free(streams);
+}
+
+static void list_gaps(struct tr_inspection *inspection)
+{
+	struct tr_catalog *catalog = inspection->catalog;
+	Tracerelay__StreamList *list = &inspection->list;
+
+	tr_catalog_lock(catalog);
+	inspection->gaps = tr_alloc(catalog->gaps.count + 1, sizeof(*inspection->gaps));
+	for (size_t i = 0; i < catalog->gaps.count; i++) {
+		tr_record_encode(&catalog->gaps.items[i], &inspection->gaps[i]);
+		TR_APPEND(list->gaps, list->n_gaps, inspection->gaps[i].record.gap);
+	}
+	tr_catalog_unlock(catalog);
+}
+
+static void inspect(void *context)
+{
+	struct tr_inspection *inspection = context;
+	const struct tr_server *server = inspection->inspector->server;
+
+	if (inspection->abandoned)
+		return;
+	inspection->catalog = tr_session_catalog(inspection->session);
+	if (!inspection->catalog)
+		inspection->catalog = tr_journal_read_catalog(
+			server->registry, server->output_fd,
+			inspection->session->description.directory, &inspection->failure);
+	if (!inspection->catalog) {
+		inspection->list.unavailable = inspection->failure.text;
+		return;
+	}
+	list_streams(inspection);
+	if (!inspection->list.more)
+		list_gaps(inspection);
+}
+
+static void finish(void *context)
+{
+	struct tr_inspection *inspection = context;
+	Tracerelay__StreamList *list = &inspection->list;
+	Tracerelay__Message reply = TR_MESSAGE(STREAM_LIST, stream_list, list);
+
+	if (!inspection->abandoned)
+		inspection->callback(inspection->context, &reply, NULL);
+	atomic_fetch_sub(&inspection->inspector->waiting, 1);
+	for (size_t i = 0; i < list->n_streams; i++)
+		free(TR_CONTAINER_OF(list->streams[i], struct entry, message));
+	free(list->streams);
+	free(list->gaps);
+	free(inspection->gaps);
+	tr_catalog_put(inspection->catalog);
+	tr_session_put(inspection->session);
+	free(inspection);
+}
+
+/* A session that the caller may not see gets the same answer as one that does not exist. */
+static void answer_unknown(void *context)
+{
+	((struct tr_inspection *)context)->list.unavailable = (char *)"no such session is listed";
+}
+
+struct tr_inspection *tr_inspector_submit(struct tr_inspector *inspector,
+					  const struct tr_caller *caller,
+					  const Tracerelay__ListStreams *request,
+					  tr_errand_callback *callback, void *context,
+					  struct tr_error *err)
+{
+	struct tr_session_key key;
+
+	if (!tr_session_key_decode(request->session, &key, err))
+		return NULL;
+	if (atomic_load(&inspector->waiting) >= MAX_WAITING) {
+		tr_error_set(
+			err, TR_FAULT_LIMIT,
+			"the limit of %d listings of streams are waiting; try again in a moment",
+			MAX_WAITING);
+		return NULL;
+	}
+	struct tr_session *session = tr_session_find(inspector->server->registry, &key);
+	bool shown = session && tr_listing_shows(caller, session);
+	struct tr_inspection *inspection = tr_new(struct tr_inspection);
+
+	inspection->inspector = inspector;
+	inspection->job = (struct tr_job){ .work = shown ? inspect : answer_unknown,
+					   .done = finish,
+					   .context = inspection };
+	inspection->session = session;
+	inspection->first_stream = request->first_stream;
+	inspection->callback = callback;
+	inspection->context = context;
+	tracerelay__stream_list__init(&inspection->list);
+	atomic_fetch_add(&inspector->waiting, 1);
+	tr_workers_submit(inspector->thread, tr_loop_current(), &inspection->job);
+	return inspection;
+}
+
+void tr_inspection_abandon(struct tr_inspection *inspection)
+{
+	if (inspection)
+		inspection->abandoned = true;
+}

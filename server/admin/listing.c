@@ -1,0 +1,175 @@
+#include "server/admin/listing.h"
+
+#include "common/base/text.h"
+#include "proto/hosts.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#define PAGE ((size_t)500) /* sessions, each of which takes under 3 KiB */
+#define MAX_PATTERN 256
+
+/* The first sessions past the cursor, in the order of their keys, which a restart keeps. */
+struct selection {
+	const struct tr_caller *caller;
+	const Tracerelay__ListSessions *request;
+	struct tr_session_key after;
+	struct tr_session *sessions[2 * PAGE];
+	size_t count;
+	bool more; /* some were dropped, and the first PAGE are in order */
+};
+
+struct entry {
+	Tracerelay__ListedSession message;
+	Tracerelay__SessionKey key;
+};
+
+bool tr_session_key_decode(const Tracerelay__SessionKey *message, struct tr_session_key *key,
+			   struct tr_error *err)
+{
+	if (!message || message->id.len != sizeof(key->id.bytes) ||
+	    !tr_text_print(key->sender, sizeof(key->sender), "%s", message->sender))
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "a session's key is malformed; take it from a listing");
+	memcpy(key->id.bytes, message->id.data, sizeof(key->id.bytes));
+	return true;
+}
+
+/* A tracer chooses its host name, but not its identity. */
+bool tr_listing_shows(const struct tr_caller *caller, const struct tr_session *session)
+{
+	return session->state != TR_SESSION_OPENING &&
+	       tr_hosts_admit(&caller->hosts, *session->key.sender ? session->key.sender
+								   : session->description.host);
+}
+
+static int compare_keys(const struct tr_session_key *a, const struct tr_session_key *b)
+{
+	int order = strcmp(a->sender, b->sender);
+
+	return order != 0 ? order : memcmp(&a->id, &b->id, sizeof(a->id));
+}
+
+static int compare_sessions(const void *a, const void *b)
+{
+	return compare_keys(&(*(struct tr_session *const *)a)->key,
+			    &(*(struct tr_session *const *)b)->key);
+}
+
+static bool matches_either(const char *pattern, const char *first, const char *second)
+{
+	return !*pattern || fnmatch(pattern, first, 0) == 0 ||
+	       (*second && fnmatch(pattern, second, 0) == 0);
+}
+
+static bool is_asked_for(const Tracerelay__ListSessions *request, const struct tr_session *session)
+{
+	const struct tr_description *description = &session->description;
+	const char *below_host = strchrnul(description->directory, '/');
+
+	return matches_either(request->host, description->host, session->key.sender) &&
+	       matches_either(request->name, description->opened.session_opened.name,
+			      below_host + (*below_host == '/'));
+}
+
+static void keep_first_page(struct selection *selection)
+{
+	qsort(selection->sessions, selection->count, sizeof(struct tr_session *), compare_sessions);
+	while (selection->count > PAGE) {
+		tr_session_put(selection->sessions[--selection->count]);
+		selection->more = true;
+	}
+}
+
+static void consider(void *context, struct tr_session *session)
+{
+	struct selection *selection = context;
+
+	if (selection->request->after && compare_keys(&session->key, &selection->after) <= 0)
+		return;
+	if (selection->more && compare_keys(&session->key, &selection->sessions[PAGE - 1]->key) > 0)
+		return;
+	if (!tr_listing_shows(selection->caller, session) ||
+	    !is_asked_for(selection->request, session))
+		return;
+	selection->sessions[selection->count++] = tr_session_get(session);
+	if (selection->count == TR_COUNT(selection->sessions))
+		keep_first_page(selection);
+}
+
+static Tracerelay__ListedSession__State listed_state(enum tr_session_state state, bool cut_short)
+{
+	if (state == TR_SESSION_ACTIVE)
+		return TRACERELAY__LISTED_SESSION__STATE__ACTIVE;
+	if (state != TR_SESSION_ENDED)
+		return TRACERELAY__LISTED_SESSION__STATE__DETACHED;
+	return cut_short ? TRACERELAY__LISTED_SESSION__STATE__CUT_SHORT
+			 : TRACERELAY__LISTED_SESSION__STATE__ENDED;
+}
+
+static void describe(struct tr_session *session, struct entry *entry)
+{
+	struct tr_session_opened *opened = &session->description.opened.session_opened;
+	Tracerelay__ListedSession *message = &entry->message;
+	/* In this order, so that a session that has ended comes with its last totals. */
+	enum tr_session_state state = session->state;
+	struct tr_totals totals = tr_session_totals(session);
+
+	tracerelay__session_key__init(&entry->key);
+	entry->key.sender = session->key.sender;
+	entry->key.id = (ProtobufCBinaryData){ sizeof(struct tr_uuid), session->key.id.bytes };
+	tracerelay__listed_session__init(message);
+	message->key = &entry->key;
+	message->host = session->description.host;
+	message->name = (char *)opened->name;
+	message->snapshot_name = (char *)opened->snapshot_name;
+	message->directory = session->description.directory;
+	message->state = listed_state(state, totals.cut_short);
+	message->live_period_us = opened->live_period_us;
+	message->format = (Tracerelay__SessionOpened__Format)opened->format;
+	message->received_at_ns = session->description.received_at;
+	if (opened->has_predecessor)
+		message->predecessor =
+			(ProtobufCBinaryData){ sizeof(struct tr_uuid), opened->predecessor.bytes };
+	message->bytes = totals.bytes;
+	message->packets = totals.packets;
+	message->gaps = totals.gaps;
+	message->gap_packets = totals.gap_packets;
+	message->gap_bytes = totals.gap_bytes;
+}
+
+static void send_page(struct tr_channel *channel, const struct selection *selection)
+{
+	struct entry *entries = tr_alloc(selection->count + 1, sizeof(*entries));
+	Tracerelay__SessionList list = TRACERELAY__SESSION_LIST__INIT;
+	Tracerelay__Message reply = TR_MESSAGE(SESSION_LIST, session_list, &list);
+
+	for (size_t i = 0; i < selection->count; i++) {
+		describe(selection->sessions[i], &entries[i]);
+		TR_APPEND(list.sessions, list.n_sessions, &entries[i].message);
+	}
+	list.more = selection->more;
+	tr_channel_send(channel, &reply);
+	free(list.sessions);
+	free(entries);
+}
+
+bool tr_listing_send(struct tr_channel *channel, struct tr_registry *registry,
+		     const struct tr_caller *caller, const Tracerelay__ListSessions *request,
+		     struct tr_error *err)
+{
+	struct selection selection = { .caller = caller, .request = request };
+
+	if (strlen(request->host) > MAX_PATTERN || strlen(request->name) > MAX_PATTERN)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "a pattern is over the limit of %d bytes; shorten it with *",
+			       MAX_PATTERN);
+	if (request->after && !tr_session_key_decode(request->after, &selection.after, err))
+		return false;
+	tr_sessions_visit(registry, consider, &selection);
+	keep_first_page(&selection);
+	send_page(channel, &selection);
+	for (size_t i = 0; i < selection.count; i++)
+		tr_session_put(selection.sessions[i]);
+	return true;
+}
