@@ -38,7 +38,7 @@ static bool split(const char *text, uint16_t default_port, struct tr_address *ad
 	address->port = (uint16_t)port;
 	return *text && port <= UINT16_MAX &&
 	       tr_text_print(address->host, sizeof(address->host), "%.*s", (int)length, host) &&
-	       !strpbrk(address->host, "/ ");
+	       !strpbrk(address->host, "/ []");
 }
 
 bool tr_address_parse(const char *text, uint16_t default_port, struct tr_address *address,
