@@ -14,7 +14,7 @@ bin_PROGRAMS =
 noinst_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES = $(BUILT_SOURCES)
-EXTRA_DIST = LICENSE .dockerignore dev docker docs scripts tests/e2e
+EXTRA_DIST = LICENSE .dockerignore dev docker docs scripts tests/bench tests/e2e
 
 include common/base/local.am
 include proto/local.am

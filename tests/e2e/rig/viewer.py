@@ -1,4 +1,4 @@
-"""Stock babeltrace2 as a live viewer."""
+"""Stock babeltrace2 or babeltrace as a live viewer."""
 
 import re
 
@@ -17,13 +17,13 @@ def list_sessions(host, port):
 class Viewer:
     """Attached to "HOST/SESSION" once it is constructed. It exits when the session ends."""
 
-    def __init__(self, host, port, session):
+    def __init__(self, host, port, session, program="babeltrace2"):
         def viewers():
             return list_sessions(host, port).get(session)
 
         wait_for(lambda: viewers() is not None, f"{session} to be listed")
         others = viewers()
-        self.process = host.spawn("babeltrace2", "-i", "lttng-live",
+        self.process = host.spawn(program, "-i", "lttng-live",
                                   f"net://127.0.0.1:{port}/host/{session}")
         self.process.wait_until(lambda: (viewers() or 0) > others, "it had attached")
 
