@@ -57,15 +57,15 @@ class Host:
              "--mount-proc", "sh", "-ec", HOST_INIT, "init", name],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self.env, start_new_session=True)
         assert self._init.stdout.readline() == b"ready\n", "cannot create namespaces"
-        self._namespaces = f"/proc/{self._init.pid}/ns"
 
     def spawn(self, *argv, env=None, **options):
         """Starts a program on this host, in the host's folder."""
         argv = [str(word) for word in argv]
-        enter = ["nsenter", f"--mount={self._namespaces}/mnt", f"--uts={self._namespaces}/uts",
-                 f"--ipc={self._namespaces}/ipc", "env", "-C", str(self.dir)]
+        # Without --root, entering the mount namespace would leave a chroot.
+        enter = ["nsenter", f"--target={self._init.pid}", "--mount", "--uts", "--ipc", "--root",
+                 "env", "-C", str(self.dir)]
         # nsenter would fork to enter the PID namespace, and signals would miss the program.
-        with _restoring("pid"), open(f"{self._namespaces}/pid_for_children") as processes:
+        with _restoring("pid"), open(f"/proc/{self._init.pid}/ns/pid_for_children") as processes:
             _check(libc.setns(processes.fileno(), 0), "setns")
             process = Process(shlex.join(argv), enter + argv, self._sandbox.log_stem(argv[0]),
                               {**self.env, **(env or {})}, **options)
