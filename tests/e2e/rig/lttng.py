@@ -26,9 +26,9 @@ class Ticker:
 class Tracer:
     """A host with an LTTng session daemon."""
 
-    def __init__(self, host):
+    def __init__(self, host, *options):
         self.host = host
-        self.sessiond = host.spawn("lttng-sessiond", "--no-kernel")
+        self.sessiond = host.spawn("lttng-sessiond", "--no-kernel", *options)
         self.sessiond.wait_until(lambda: self.lttng("list", check=False).returncode == 0,
                                  "it was serving")
 

@@ -1,0 +1,116 @@
+"""Recorded LTTng traffic makes the same tree in Tracerelay as in lttng-relayd."""
+
+import dataclasses
+import os
+
+import pytest
+
+from replay import wire
+from replay.differences import comparable, expected_of_tracerelay, with_relay_dates_hidden
+from replay.recording import GROUPINGS, PRODUCERS, RELAY_TIME_ZONE, load_all
+from replay.replayer import Replayer, ShufflingReplayer, StockReplayer, play_together
+from replay.scenarios import scenarios_of
+from replay.tree import assert_same, manifest, read_tree
+
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("TEST_SEEDS", "1-3").split("-"))
+
+each_producer = pytest.mark.parametrize("producer", PRODUCERS)
+each_grouping = pytest.mark.parametrize("grouping", GROUPINGS)
+
+
+class Destination:
+    """A relay, and perhaps an agent before it, named after the recordings' host."""
+
+    def __init__(self, rig, through_agent):
+        self.relay = rig.relay(plain=not through_agent, start=False)
+        self._rig = rig
+        self._through_agent = through_agent
+        self._agent = None
+
+    def store(self, recordings, grouping, new_replayer=lambda ports, _: Replayer(ports)):
+        """Starts the programs, plays the recordings, and stops the programs."""
+        self.relay.options = GROUPINGS[grouping]
+        self.relay.start()
+        if self._through_agent:
+            self._agent = self._agent.start() if self._agent else self._rig.agent(self.relay)
+        ports = (self._agent or self.relay).lttng_ports
+        play_together(recordings, lambda recording: new_replayer(ports, recording))
+        if self._agent:
+            self._agent.flush()
+            self._agent.stop()
+        self.relay.stop()
+
+    def assert_has_stock_tree(self, recordings, grouping):
+        assert_same(comparable(read_tree(self.relay.output), recordings),
+                    expected_of_tracerelay(stock_tree(recordings, grouping)), "Tracerelay's tree")
+
+
+@pytest.fixture(params=["agent", "plain"])
+def destination(request, rig):
+    rig.host.env["TZ"] = RELAY_TIME_ZONE
+    return Destination(rig, through_agent=request.param == "agent")
+
+
+def stock_tree(recordings, grouping):
+    return {path: entry for recording in recordings
+            for path, entry in recording.trees[grouping].items()}
+
+
+@each_producer
+def test_every_scenario_is_recorded(producer):
+    assert {each.scenario for each in load_all(producer)} == set(scenarios_of(producer))
+
+
+@each_grouping
+@pytest.mark.parametrize("producer", [name for name in PRODUCERS if not name.endswith("ctf2")])
+def test_installed_lttng_relayd_makes_the_recorded_tree(rig, producer, grouping):
+    recordings = load_all(producer)
+    rig.host.env["TZ"] = RELAY_TIME_ZONE
+    relay = rig.stock_relay(*GROUPINGS[grouping])
+    play_together(recordings, lambda _: StockReplayer(relay.lttng_ports))
+    relay.stop()
+    assert_same(with_relay_dates_hidden(manifest(relay.output)),
+                with_relay_dates_hidden(stock_tree(recordings, grouping)), "lttng-relayd's tree")
+
+
+@each_grouping
+@each_producer
+def test_tracerelay_makes_the_same_tree(destination, producer, grouping):
+    recordings = load_all(producer)
+    destination.store(recordings, grouping)
+    destination.assert_has_stock_tree(recordings, grouping)
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
+def test_splitting_and_interleaving_change_nothing(destination, seed):
+    recordings = load_all(PRODUCERS[seed % len(PRODUCERS)])
+    destination.store(recordings, "host",
+                      lambda ports, each: ShufflingReplayer(ports, f"{seed} {each.scenario}"))
+    destination.assert_has_stock_tree(recordings, "host")
+
+
+def from_another_daemon(recording, number):
+    """The same host name, session name and second, but another session daemon's UUID."""
+    def changed(message):
+        if message.command != wire.Command.CREATE_SESSION or recording.scenario == "v2.4":
+            return message
+        return message._replace(body=wire.replaced(message.body, 18, bytes([number])))
+
+    return dataclasses.replace(recording, messages=list(map(changed, recording.messages)))
+
+
+@each_grouping
+def test_sessions_with_the_same_host_name_and_second_share_no_file(destination, grouping):
+    recordings = [each for each in load_all("2.13") if each.scenario in (
+        "plain", "unnamed", "base-path", "live", "rotate", "snapshots", "with-kernel", "v2.4")]
+    destination.store([from_another_daemon(each, number) for each in recordings
+                       for number in (1, 2)], grouping)
+    destination.store([from_another_daemon(each, 3) for each in recordings], grouping)
+
+    found = comparable(read_tree(destination.relay.output), recordings * 3)
+    expected = {}
+    for path, entry in stock_tree(recordings, grouping).items():
+        # The suffix goes on the folder that holds one session's, or one snapshot's, traces.
+        top = next(name for name in ("/archives/", "/ust/", "/kernel/") if name in path)
+        expected.update({path.replace(top, suffix + top, 1): entry for suffix in ("", "-2", "-3")})
+    assert_same(found, expected, "the tree")
