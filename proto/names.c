@@ -51,6 +51,24 @@ bool tr_path_check(const char *what, const char *path, struct tr_error *err)
 	}
 }
 
+static bool starts_with_chunk_time(const char *text)
+{
+	return strspn(text, DIGITS) == 8 && text[8] == 'T' && strspn(text + 9, DIGITS) == 6;
+}
+
+bool tr_buffer_set_check(const char *path, struct tr_error *err)
+{
+	size_t length = strcspn(path, "/");
+
+	if (starts_with_chunk_time(path) ||
+	    (length == strlen(TR_ARCHIVES_FOLDER) && memcmp(path, TR_ARCHIVES_FOLDER, length) == 0))
+		return tr_fail(err, TR_FAULT_PROTOCOL,
+			       "the stream path '%.200s' starts with a name that is kept for "
+			       "chunks; choose another",
+			       path);
+	return tr_path_check("stream path", path, err);
+}
+
 bool tr_identity_check(const char *name, struct tr_error *err)
 {
 	size_t length = strlen(name);

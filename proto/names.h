@@ -12,12 +12,17 @@
 #define TR_MAX_IDENTITY 63
 #define TR_MAX_PATH 1024
 
+#define TR_ARCHIVES_FOLDER "archives"
+
 /* One component: not empty, no leading dot, no slash. */
 bool tr_name_check(const char *what, const char *name, size_t longest,
 		   struct tr_error *err) TR_MUST_CHECK;
 
 /* One or more components that pass tr_name_check(), with single slashes between them. */
 bool tr_path_check(const char *what, const char *path, struct tr_error *err) TR_MUST_CHECK;
+
+/* A path whose first component is not one that chunks use, since it lies beside theirs. */
+bool tr_buffer_set_check(const char *path, struct tr_error *err) TR_MUST_CHECK;
 
 /* Letters, digits, `.` and `-`, starting with a letter or digit. */
 bool tr_identity_check(const char *name, struct tr_error *err) TR_MUST_CHECK;

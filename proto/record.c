@@ -70,7 +70,7 @@ static bool check_stream(const struct tr_stream_opened *stream, struct tr_error 
 		return tr_fail(
 			err, TR_FAULT_PROTOCOL,
 			"the stream name 'index' is kept for the index folder; choose another");
-	return tr_path_check("stream path", stream->buffer_set, err) &&
+	return tr_buffer_set_check(stream->buffer_set, err) &&
 	       tr_name_check("stream name", stream->name, TR_MAX_NAME, err) &&
 	       (!*stream->channel ||
 		tr_name_check("channel name", stream->channel, TR_MAX_NAME, err));

@@ -7,8 +7,6 @@
 #include "server/store/layout.h"
 #include "server/store/store.h"
 
-#define TR_ARCHIVES_FOLDER "archives"
-
 typedef Tracerelay__Journal__Step tr_step;
 
 /* What the next checkpoint has to sync and say. */

@@ -161,8 +161,15 @@ NETWORK_TEST(unsafe_names_are_refused)
 		{ .joins_chunk_0 = true },
 	};
 	static const char *const streams[][2] = {
-		{ "..", "c_0" }, { "a/../../b", "c_0" }, { "/", "c_0" },   { "a", ".." },
-		{ "a", "" },	 { "a", "../b" },	 { "a", "index" },
+		{ "..", "c_0" },
+		{ "a/../../b", "c_0" },
+		{ "/", "c_0" },
+		{ "a", ".." },
+		{ "a", "" },
+		{ "a", "../b" },
+		{ "a", "index" },
+		{ "archives/a", "c_0" },
+		{ "20260101T120000+0000-1", "c_0" },
 	};
 
 	for (size_t i = 0; i < TR_COUNT(sessions); i++) {
