@@ -6,8 +6,11 @@
 
 #include <errno.h>
 #include <string.h>
+#include <xxhash.h>
 
 #define LINEAGE_VERSION 1
+#define CHECKSUM_SIZE 7
+#define CHECKED_OFFSET (1 + CHECKSUM_SIZE)
 #define MAX_LINEAGE_SIZE TR_GIB
 
 void tr_lineage_init(struct tr_lineage *lineage, const struct tr_uuid *id)
@@ -77,6 +80,11 @@ void tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest, enum tr_code
 	lineage->unsaved = true;
 }
 
+static uint64_t checksum_of(struct tr_bytes contents)
+{
+	return XXH3_64bits(contents.data + CHECKED_OFFSET, contents.size - CHECKED_OFFSET) >> 8;
+}
+
 bool tr_lineage_save(struct tr_lineage *lineage, int at, const char *folder, struct tr_error *err)
 {
 	char *path = tr_format("%s/" TR_LINEAGE_NAME, folder);
@@ -85,7 +93,7 @@ bool tr_lineage_save(struct tr_lineage *lineage, int at, const char *folder, str
 	struct tr_buffer out = { 0 };
 
 	tr_put_u8(&out, LINEAGE_VERSION);
-	tr_put_zeros(&out, 7);
+	tr_put_zeros(&out, CHECKSUM_SIZE);
 	tr_put(&out, &lineage->id, sizeof(lineage->id));
 	tr_put_u64(&out, lineage->shift);
 	tr_put_u64(&out, lineage->resumes_at);
@@ -94,6 +102,7 @@ bool tr_lineage_save(struct tr_lineage *lineage, int at, const char *folder, str
 	if (lineage->opening_count == 0)
 		tr_preamble_write(lineage->preamble, &drafts);
 	put_batches(&out, &drafts, TR_CODEC_ZSTD);
+	tr_store_big_endian(out.memory + 1, checksum_of(tr_buffer_bytes(&out)), CHECKSUM_SIZE);
 
 	lineage->unsaved = !tr_fs_save(at, path, tr_buffer_bytes(&out), TR_PRIVATE_FILE, err);
 	tr_buffer_free(&out);
@@ -105,14 +114,16 @@ static bool parse(struct tr_lineage *lineage, struct tr_bytes contents, struct t
 {
 	struct tr_cursor in = tr_cursor_over(contents);
 	uint8_t version = tr_take_u8(&in);
-
-	tr_take(&in, 7);
+	uint64_t checksum = tr_take_big_endian(&in, CHECKSUM_SIZE);
 	struct tr_bytes id = tr_take(&in, sizeof(lineage->id));
+
 	lineage->shift = tr_take_u64(&in);
 	lineage->resumes_at = tr_take_u64(&in);
 	lineage->opening_count = tr_take_u64(&in);
 	if (in.overrun || version != LINEAGE_VERSION)
 		return tr_fail(err, TR_FAULT_DAMAGED, "it is cut short, or from a later version");
+	if (checksum != checksum_of(contents))
+		return tr_fail(err, TR_FAULT_DAMAGED, "it fails its checksum");
 	memcpy(&lineage->id, id.data, sizeof(lineage->id));
 	if (lineage->opening_count > 0)
 		tr_put(&lineage->opening, in.at, in.left);
