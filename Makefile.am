@@ -22,6 +22,7 @@ include common/io/local.am
 include server/local.am
 include client/local.am
 include tests/unit/local.am
+include tests/fuzz/local.am
 
 %.pb-c.c %.pb-c.h: %.proto
 	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $<
