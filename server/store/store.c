@@ -175,7 +175,7 @@ static bool classify_failure(const struct tr_store *store, struct tr_error *err)
 	if (err->fault != TR_FAULT_SYSTEM ||
 	    (store->catalog && !tr_journal_check(&store->journal, err)))
 		return false;
-	if (err->code == ENOENT)
+	if (err->code == ENOENT && store->catalog)
 		err->fault = TR_FAULT_DAMAGED;
 	if (err->code == EEXIST || err->code == ENOTDIR || err->code == EISDIR ||
 	    err->code == ELOOP || err->code == ENAMETOOLONG) {
