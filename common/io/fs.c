@@ -240,8 +240,10 @@ bool tr_fs_save(int at, const char *path, struct tr_bytes contents, mode_t mode,
 	char *draft = tr_format("%s" TR_DRAFT_SUFFIX, path);
 	char *folder = tr_fs_parent(path);
 
-	unlinkat(at, draft, 0); /* A draft that a crash left would keep its old mode. */
-	int fd = tr_fs_open(at, draft, O_WRONLY | O_CREAT | O_EXCL, mode, err);
+	/* A draft that a crash left would keep its old mode. */
+	int fd = tr_fs_remove(at, draft, err)
+			 ? tr_fs_open(at, draft, O_WRONLY | O_CREAT | O_EXCL, mode, err)
+			 : -1;
 	bool saved = fd >= 0 && tr_fs_write(fd, draft, 0, contents, err) &&
 		     tr_fs_sync(fd, draft, err) && tr_fs_rename(at, draft, path, err) &&
 		     tr_fs_sync_folder(at, folder, err);
