@@ -36,7 +36,8 @@ static Tracerelay__Record *new_record(struct draft *draft, const struct tr_recor
 
 static void add_origin(struct draft *draft, struct tr_session *session)
 {
-	Tracerelay__Journal__Origin *origin = new_message(draft, &tracerelay__journal__origin__descriptor);
+	Tracerelay__Journal__Origin *origin =
+		new_message(draft, &tracerelay__journal__origin__descriptor);
 
 	origin->sender = session->key.sender;
 	origin->id = (ProtobufCBinaryData){ sizeof(session->key.id), session->key.id.bytes };
@@ -48,7 +49,8 @@ static void add_origin(struct draft *draft, struct tr_session *session)
 /* `chunk` is NULL if it was deleted. */
 static void add_chunk(struct draft *draft, uint64_t id, const struct tr_chunk *chunk)
 {
-	Tracerelay__Journal__Chunk *state = new_message(draft, &tracerelay__journal__chunk__descriptor);
+	Tracerelay__Journal__Chunk *state =
+		new_message(draft, &tracerelay__journal__chunk__descriptor);
 
 	state->id = id;
 	state->deleted = !chunk;
@@ -63,7 +65,8 @@ static void add_chunk(struct draft *draft, uint64_t id, const struct tr_chunk *c
 static void add_segment(struct draft *draft, Tracerelay__Journal__Stream *stream,
 			const struct tr_segment *segment)
 {
-	Tracerelay__Journal__Segment *state = new_message(draft, &tracerelay__journal__segment__descriptor);
+	Tracerelay__Journal__Segment *state =
+		new_message(draft, &tracerelay__journal__segment__descriptor);
 
 	state->serial = segment->serial;
 	state->chunk = segment->chunk->id;
@@ -90,7 +93,8 @@ static struct tr_record opening_of(const struct tr_stream *stream)
 
 static void add_stream(struct draft *draft, const struct tr_stream *stream)
 {
-	Tracerelay__Journal__Stream *state = new_message(draft, &tracerelay__journal__stream__descriptor);
+	Tracerelay__Journal__Stream *state =
+		new_message(draft, &tracerelay__journal__stream__descriptor);
 
 	state->id = stream->id;
 	if (draft->everything || !stream->journaled) {
@@ -182,8 +186,10 @@ static bool write_entry(struct tr_store *store, struct tr_error *err)
 		add_everything(&draft, store);
 	else
 		add_changes(&draft, store);
-	for (size_t i = draft.everything ? 0 : store->changes.first_new_gap; i < store->catalog->gaps.count; i++)
-		TR_APPEND(entry->gaps, entry->n_gaps, new_record(&draft, &store->catalog->gaps.items[i]));
+	for (size_t i = draft.everything ? 0 : store->changes.first_new_gap;
+	     i < store->catalog->gaps.count; i++)
+		TR_APPEND(entry->gaps, entry->n_gaps,
+			  new_record(&draft, &store->catalog->gaps.items[i]));
 
 	bool written = tr_journal_write(&store->journal, entry, err);
 	free_draft(&draft);
@@ -196,8 +202,11 @@ bool tr_store_checkpoint(struct tr_store *store, struct tr_error *err)
 		if (!tr_changes_sync(store, err) || !write_entry(store, err))
 			return false;
 		tr_changes_clear(store);
-		if (store->step_count == 0)
+		if (store->step_count == 0) {
+			if (store->ended)
+				tr_journal_seal(&store->journal);
 			break;
+		}
 		store->changes.any = true;
 		store->changes.urgent = true;
 		if (!tr_step_do_first(store, err))

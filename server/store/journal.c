@@ -60,11 +60,12 @@ static void put_entry(struct tr_buffer *out, const tr_checkpoint *entry)
 	tr_store_big_endian(checksum, XXH3_64bits(checksum + 8, size), 8);
 }
 
-static bool append(struct tr_journal *journal, struct tr_bytes bytes, struct tr_error *err)
+static bool append(struct tr_journal *journal, struct tr_bytes bytes, bool sync,
+		   struct tr_error *err)
 {
 	int fd = tr_fs_open(journal->at, journal->path, O_WRONLY, 0, err);
 	bool written = fd >= 0 && tr_fs_write(fd, journal->path, journal->size, bytes, err) &&
-		       (!journal->durable || tr_fs_sync(fd, journal->path, err));
+		       (!sync || tr_fs_sync(fd, journal->path, err));
 
 	tr_fs_close(fd);
 	if (written)
@@ -88,14 +89,26 @@ bool tr_journal_write(struct tr_journal *journal, const tr_checkpoint *entry, st
 	put_entry(&out, entry);
 
 	struct tr_bytes bytes = tr_buffer_bytes(&out);
-	bool written = replace ? tr_fs_save(journal->at, journal->path, bytes, TR_TRACE_FILE, err) :
-				 append(journal, bytes, err);
+	bool written = replace ? tr_fs_save(journal->at, journal->path, bytes, TR_TRACE_FILE, err)
+			       : append(journal, bytes, journal->durable, err);
 	if (written && replace) {
 		journal->size = bytes.size;
 		journal->rewrite_at = 2 * (uint64_t)bytes.size + REWRITE_SLACK;
 	}
 	tr_buffer_free(&out);
 	return written;
+}
+
+void tr_journal_seal(struct tr_journal *journal)
+{
+	tr_checkpoint seal = TRACERELAY__JOURNAL__CHECKPOINT__INIT;
+	struct tr_buffer out = { 0 };
+	struct tr_error ignored;
+
+	seal.sealed = true;
+	put_entry(&out, &seal);
+	append(journal, tr_buffer_bytes(&out), false, &ignored);
+	tr_buffer_free(&out);
 }
 
 static bool take_entry(struct tr_cursor *in, struct tr_bytes *packed)
@@ -119,17 +132,19 @@ static bool read_entries(struct tr_cursor *in,
 	if (tr_take_big_endian(in, MAGIC_SIZE) != JOURNAL_MAGIC)
 		return tr_fail(err, TR_FAULT_DAMAGED, "it is not a journal");
 	if (version != JOURNAL_VERSION)
-		return tr_fail(err, TR_FAULT_DAMAGED, "it has format %u; upgrade tracerelayd", version);
+		return tr_fail(err, TR_FAULT_DAMAGED, "it has format %u; upgrade tracerelayd",
+			       version);
 	while (take_entry(in, &packed)) {
-		tr_checkpoint *entry =
-			tr_message_unpack(&tracerelay__journal__checkpoint__descriptor, packed, err);
+		tr_checkpoint *entry = tr_message_unpack(
+			&tracerelay__journal__checkpoint__descriptor, packed, err);
 		bool applied = entry && apply(context, entry, err);
 		tr_message_free(entry);
 		if (!applied)
 			return false;
 	}
 	/* Going back to an entry before the damage would cut off data that was acknowledged. */
-	return !take_entry(in, &packed) || tr_fail(err, TR_FAULT_DAMAGED, "an entry fails its checksum");
+	return !take_entry(in, &packed) ||
+	       tr_fail(err, TR_FAULT_DAMAGED, "an entry fails its checksum");
 }
 
 bool tr_journal_read(int at, const char *directory,

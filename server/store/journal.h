@@ -31,8 +31,14 @@ bool tr_journal_wants_everything(const struct tr_journal *journal);
 /* Fails with TR_FAULT_DAMAGED if the journal has been deleted. */
 bool tr_journal_check(const struct tr_journal *journal, struct tr_error *err) TR_MUST_CHECK;
 
-bool tr_journal_write(struct tr_journal *journal, const tr_checkpoint *entry, struct tr_error *err)
-	TR_MUST_CHECK;
+bool tr_journal_write(struct tr_journal *journal, const tr_checkpoint *entry,
+		      struct tr_error *err) TR_MUST_CHECK;
+
+/*
+ * Follows the entry that ends a session. One that a crash left without this may never have been
+ * synced, and is recovered again: so the seal needs no sync of its own, and may fail.
+ */
+void tr_journal_seal(struct tr_journal *journal);
 
 /* Calls back with each entry, until that fails. */
 bool tr_journal_read(int at, const char *directory,
@@ -41,4 +47,5 @@ bool tr_journal_read(int at, const char *directory,
 
 /* A reference to the catalog of a session that has ended, read from the disk, or NULL. */
 struct tr_catalog *tr_journal_read_catalog(struct tr_registry *registry, int output_fd,
-					   const char *directory, struct tr_error *err) TR_MUST_CHECK;
+					   const char *directory,
+					   struct tr_error *err) TR_MUST_CHECK;

@@ -230,6 +230,8 @@ static bool load_entry(void *context, tr_checkpoint *entry, struct tr_error *err
 		store->catalog = tr_catalog_new(store->volume->registry, loading->directory,
 						!*opened.session_opened.snapshot_name);
 	}
+	if (entry->sealed)
+		return store->ended || inconsistent(err);
 	store->next = (struct tr_position){ entry->next_batch, entry->next_record };
 	store->ended = store->catalog->ended = entry->ended;
 	store->has_archived = entry->has_archived;
@@ -262,7 +264,9 @@ static bool summarise_entry(void *context, tr_checkpoint *entry, struct tr_error
 	struct tr_store_summary *summary = context;
 	struct tr_record opened;
 
-	summary->ended = entry->ended;
+	summary->ended = entry->sealed;
+	if (entry->sealed)
+		return true;
 	summary->totals = totals_of(entry);
 	if (summary->description.host)
 		return true;

@@ -67,7 +67,7 @@ struct tr_store_summary {
 	struct tr_description
 		description; /* to free; empty if the session never got a checkpoint */
 	struct tr_totals totals;
-	bool ended;
+	bool ended; /* for certain; otherwise it needs recovery */
 };
 
 bool tr_store_summarise(struct tr_volume *volume, const char *directory,
