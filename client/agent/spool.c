@@ -117,22 +117,34 @@ bool tr_spool_load(struct tr_spool *spool, struct tr_error *err)
 	return true;
 }
 
-/* The preamble sorts last, so the session's id lasts as long as any of its batches. */
+static bool remove_entry(const struct tr_spool *spool, const char *name, struct tr_error *err)
+{
+	char *path = tr_format("%s/%s", spool->folder, name);
+	/* A batch that outlasted the session's id would be taken for one of its predecessor. */
+	bool removed = (strcmp(name, TR_LINEAGE_NAME) != 0 ||
+			tr_fs_sync_folder(spool->at, spool->folder, err)) &&
+		       tr_fs_remove(spool->at, path, err);
+
+	free(path);
+	return removed;
+}
+
+/* The preamble sorts after the batches. */
 void tr_spool_remove_files(struct tr_spool *spool)
 {
 	struct tr_fs_listing listing;
 	struct tr_error err;
+	bool removed = true;
 
 	if (!tr_fs_list(spool->at, spool->folder, &listing, &err))
 		return;
-	for (size_t i = 0; i < listing.count; i++) {
-		char *path = tr_format("%s/%s", spool->folder, listing.entries[i].name);
-		if (!tr_fs_remove(spool->at, path, &err))
-			tr_log_warning("%s; remove it by hand", err.text);
-		free(path);
-	}
+	for (size_t i = 0; removed && i < listing.count; i++)
+		removed = remove_entry(spool, listing.entries[i].name, &err);
+	if (removed)
+		tr_fs_remove_folder(spool->at, spool->folder);
+	else
+		tr_log_warning("%s; the agent's next start will try again", err.text);
 	tr_fs_listing_free(&listing);
-	tr_fs_remove_folder(spool->at, spool->folder);
 }
 
 bool tr_spool_append(struct tr_spool *spool, const struct tr_drafts *drafts, struct tr_error *err)
