@@ -189,6 +189,14 @@ static bool needs_sync(const struct tr_outbox *outbox)
 	       courier->next - 1 > courier->durable;
 }
 
+/* The spool's end can still move, as it releases what the relay has. */
+static bool has_sent_all_that_survived(const struct tr_outbox *outbox)
+{
+	return outbox->restored && !outbox->running &&
+	       outbox->released >= outbox->courier.durable &&
+	       outbox->courier.next >= outbox->spooled.end;
+}
+
 static void send_requests(struct tr_outbox *outbox, struct tr_channel *channel)
 {
 	struct tr_courier *courier = &outbox->courier;
@@ -198,7 +206,7 @@ static void send_requests(struct tr_outbox *outbox, struct tr_channel *channel)
 		tr_channel_send(channel, &(Tracerelay__Message)TR_MESSAGE(SYNC, sync, &sync));
 		courier->sync_asked = courier->next - 1;
 	}
-	if (outbox->restored && courier->next >= outbox->spooled.end && !courier->abandoned) {
+	if (has_sent_all_that_survived(outbox) && !courier->abandoned) {
 		Tracerelay__Abandon abandon = TRACERELAY__ABANDON__INIT;
 		tr_channel_send(channel,
 				&(Tracerelay__Message)TR_MESSAGE(ABANDON, abandon, &abandon));

@@ -19,7 +19,8 @@ struct tr_spool {
 	char *folder;
 	enum tr_codec codec;
 	uint64_t file_size;
-	struct tr_spool_file *files; /* never empty; their batches are numbered without a break */
+	struct tr_spool_file
+		*files; /* never empty; only an earlier run leaves breaks between them */
 	size_t file_count;
 	uint64_t earlier_bytes; /* of all files but the last */
 	bool ends_whole;
@@ -82,39 +83,37 @@ void tr_spool_free(struct tr_spool *spool)
 	free(spool);
 }
 
-/* Returns whether later files can still follow. */
 static bool load_file(struct tr_spool *spool, uint64_t first, struct tr_error *err)
 {
-	if (spool->file_count > 0 && first != end_of(last_file(spool)))
-		return tr_fail(err, TR_FAULT_DAMAGED, "%s lacks batch %" PRIu64, spool->folder,
-			       end_of(last_file(spool)));
 	add_file(spool, first);
-	return tr_spool_file_scan(last_file(spool), err);
+	if (tr_spool_file_scan(last_file(spool), err))
+		return true;
+	if (err->fault != TR_FAULT_DAMAGED)
+		return false;
+	tr_log_warning("%s; what came before it will be sent", err->text);
+	return true;
 }
 
 bool tr_spool_load(struct tr_spool *spool, struct tr_error *err)
 {
 	struct tr_fs_listing listing;
-	bool intact = true;
+	bool loaded = true;
 	uint64_t first = 0;
 
 	if (!tr_lineage_load(&spool->lineage, spool->at, spool->folder, err) ||
 	    !tr_fs_list(spool->at, spool->folder, &listing, err))
 		return false;
 	release_files(spool);
-	for (size_t i = 0; intact && i < listing.count; i++)
+	for (size_t i = 0; loaded && i < listing.count; i++)
 		if (tr_spool_file_parse_name(listing.entries[i].name, &first) &&
 		    first >= spool->lineage.resumes_at)
-			intact = load_file(spool, first, err);
+			loaded = load_file(spool, first, err);
 	tr_fs_listing_free(&listing);
 	if (spool->file_count == 0)
 		add_file(spool, spool->lineage.resumes_at);
 	if (spool->files[0].first != spool->lineage.resumes_at)
 		tr_lineage_drop_opening(&spool->lineage);
-	if (intact || err->fault != TR_FAULT_DAMAGED)
-		return intact;
-	tr_log_warning("%s; what came before it will be sent", err->text);
-	return true;
+	return loaded;
 }
 
 static bool remove_entry(const struct tr_spool *spool, const char *name, struct tr_error *err)
@@ -258,10 +257,9 @@ static bool absorb_file(struct tr_spool *spool, const struct tr_spool_file *file
 	return absorbed;
 }
 
-static bool is_delivered(const struct tr_spool *spool, const struct tr_spool_file *file,
-			 uint64_t durable)
+static bool has_all_before(const struct tr_spool *spool, uint64_t batch, uint64_t durable)
 {
-	return end_of(file) + spool->lineage.shift <= durable + 1;
+	return batch + spool->lineage.shift <= durable + 1;
 }
 
 /* Whatever fails, the files go: the relay has them, and a full disk needs the room. */
@@ -292,13 +290,14 @@ bool tr_spool_release(struct tr_spool *spool, uint64_t durable, struct tr_error 
 	bool clean = true;
 	size_t count = 0;
 
-	if (is_delivered(spool, last, durable) && spool->ends_whole &&
+	if (has_all_before(spool, end_of(last), durable) && spool->ends_whole &&
 	    (last->written > spool->file_size / TAIL_SHARE ||
 	     tr_buffer_size(&last->unwritten) > 0)) {
 		add_file(spool, end_of(last));
 		clean = tr_spool_file_flush(last_file(spool), err); /* Its name keeps the count. */
 	}
-	while (count + 1 < spool->file_count && is_delivered(spool, &spool->files[count], durable))
+	while (count + 1 < spool->file_count &&
+	       has_all_before(spool, spool->files[count + 1].first, durable))
 		count++;
 	return (count == 0 || drop_files(spool, count, err)) && clean;
 }
@@ -307,6 +306,19 @@ bool tr_spool_start_successor(struct tr_spool *spool, struct tr_error *err)
 {
 	tr_lineage_branch(&spool->lineage, spool->files[0].first, spool->codec);
 	return tr_lineage_save(&spool->lineage, spool->at, spool->folder, err);
+}
+
+/*
+ * What is missing at a break was either lost, or delivered and removed while an older file stayed.
+ * Only the relay can tell: if it has those batches, releasing them brings the rest within reach.
+ */
+static uint64_t first_break(const struct tr_spool *spool)
+{
+	const struct tr_spool_file *file = spool->files;
+
+	while (file < last_file(spool) && file[1].first == end_of(file))
+		file++;
+	return end_of(file);
 }
 
 struct tr_spool_status tr_spool_status(const struct tr_spool *spool)
@@ -318,7 +330,7 @@ struct tr_spool_status tr_spool_status(const struct tr_spool *spool)
 		.id = lineage->id,
 		.shift = lineage->shift,
 		.oldest = spool->files[0].first + lineage->shift - lineage->opening_count,
-		.end = end_of(last) + lineage->shift,
+		.end = first_break(spool) + lineage->shift,
 		.bytes = spool->earlier_bytes + tr_spool_file_size(last),
 		.unwritten_bytes = tr_buffer_size(&last->unwritten),
 	};
