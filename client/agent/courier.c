@@ -32,7 +32,7 @@ static bool check_number(const struct tr_outbox *outbox, uint64_t next, struct t
 static void note_end(struct tr_outbox *outbox)
 {
 	outbox->courier.sending = false;
-	if (outbox->has_source)
+	if (outbox->has_source && !outbox->restored)
 		outbox->wants_successor = true; /* It was ended there, but more is coming here. */
 	else
 		outbox->delivered = true;

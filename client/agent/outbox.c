@@ -64,6 +64,8 @@ static void tend_spool(void *context)
 	if (run->read_from >= run->status.oldest && run->read_from < run->status.end &&
 	    run->read_from > 0 && !tr_spool_read(spool, run->read_from, &run->batches, &err))
 		run->read_error = err;
+	if (run->read_error.fault)
+		run->status = tr_spool_status(spool);
 }
 
 static void note_write_result(struct tr_outbox *outbox, const struct tr_spool_run *run)
@@ -88,6 +90,16 @@ static void give_up_on_spool(struct tr_outbox *outbox, struct tr_error *why)
 	tr_outbox_tell_source(outbox, why);
 }
 
+/* Later records may rest on those that are lost, so this ends it as a crash would have. */
+static void end_at_damage(struct tr_outbox *outbox, struct tr_error *why)
+{
+	tr_error_advise(why, "the session ends there, cut short; check the disk that holds %s",
+			outbox->agent->settings.state);
+	tr_log_error("%s: %s", outbox->label, why->text);
+	outbox->restored = true;
+	tr_outbox_tell_source(outbox, why);
+}
+
 static void advance(void *context);
 
 static void on_run_done(void *context)
@@ -108,9 +120,11 @@ static void on_run_done(void *context)
 	if (run->sync) /* Even one that failed: waiting longer would not help the traced host. */
 		outbox->synced = run->drafts.last_number;
 	note_write_result(outbox, run);
-	if (run->read_error.fault)
+	if (run->read_error.fault == TR_FAULT_DAMAGED && run->status.cut_off)
+		end_at_damage(outbox, &run->read_error);
+	else if (run->read_error.fault)
 		give_up_on_spool(outbox, &run->read_error);
-	else if (run->connection == outbox->courier.connection)
+	if (run->connection == outbox->courier.connection)
 		tr_courier_send(outbox, tr_buffer_bytes(&run->batches));
 	tr_buffer_free(&run->batches);
 	tr_drafts_free(&run->drafts);

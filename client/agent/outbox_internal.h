@@ -48,7 +48,7 @@ struct tr_outbox {
 
 	struct tr_sink sink;
 	bool has_source;
-	bool restored; /* from an earlier run, so nothing is added to it */
+	bool restored; /* from an earlier run, or damaged: nothing is added to it */
 	bool was_full;
 	bool shedding;
 	struct tr_error failure;

@@ -25,6 +25,7 @@ struct tr_spool {
 	uint64_t earlier_bytes; /* of all files but the last */
 	bool ends_whole;
 	bool folder_synced;
+	bool cut_off; /* by damage, so nothing more is added */
 	struct tr_lineage lineage;
 	uint64_t cursor_number; /* where the last read ended */
 	uint64_t cursor_offset;
@@ -148,6 +149,8 @@ void tr_spool_remove_files(struct tr_spool *spool)
 
 bool tr_spool_append(struct tr_spool *spool, const struct tr_drafts *drafts, struct tr_error *err)
 {
+	if (spool->cut_off)
+		return true;
 	bool written = drafts->count > 0 || tr_spool_file_flush(last_file(spool), err);
 
 	for (size_t i = 0; i < drafts->count; i++) {
@@ -192,12 +195,39 @@ static void put_for_relay(const struct tr_spool *spool, struct tr_bytes batch, u
 		tr_batch_renumber(copy, batch.size, number + spool->lineage.shift);
 }
 
+static void cut_off_at_cursor(struct tr_spool *spool, struct tr_spool_file *file)
+{
+	while (last_file(spool) != file) {
+		tr_spool_file_release(&spool->files[--spool->file_count]);
+		spool->earlier_bytes -= tr_spool_file_size(last_file(spool));
+	}
+	tr_spool_file_cut(file, spool->cursor_number, spool->cursor_offset);
+	spool->cut_off = true;
+}
+
+static bool pass_batches(struct tr_spool *spool, const struct tr_spool_file *file,
+			 struct tr_bytes batches, uint64_t wanted, struct tr_buffer *out,
+			 struct tr_error *err)
+{
+	struct tr_batch_header header;
+
+	for (struct tr_cursor rest = tr_cursor_over(batches); rest.left > 0;) {
+		struct tr_bytes batch = tr_take_batch(&rest, &header);
+		if (!tr_spool_file_check(file, batch, spool->cursor_number, err))
+			return false;
+		if (spool->cursor_number >= wanted)
+			put_for_relay(spool, batch, spool->cursor_number, out);
+		spool->cursor_number++;
+		spool->cursor_offset += batch.size;
+	}
+	return true;
+}
+
 static bool read_files(struct tr_spool *spool, uint64_t wanted, struct tr_buffer *out,
 		       struct tr_error *err)
 {
-	const struct tr_spool_file *file = spool->files;
+	struct tr_spool_file *file = spool->files;
 	struct tr_buffer batches = { 0 };
-	struct tr_batch_header header;
 	bool readable = true;
 
 	while (file < last_file(spool) && wanted >= end_of(file))
@@ -207,18 +237,14 @@ static bool read_files(struct tr_spool *spool, uint64_t wanted, struct tr_buffer
 		spool->cursor_offset = 0;
 	}
 	while (readable && spool->cursor_number <= wanted) {
-		readable = tr_spool_file_read(file, spool->cursor_offset, READ_SIZE, &batches, err);
-		for (struct tr_cursor rest = tr_cursor_over(tr_buffer_bytes(&batches));
-		     rest.left > 0;) {
-			struct tr_bytes batch = tr_take_batch(&rest, &header);
-			if (spool->cursor_number >= wanted)
-				put_for_relay(spool, batch, spool->cursor_number, out);
-			spool->cursor_number++;
-			spool->cursor_offset += batch.size;
-		}
+		readable =
+			tr_spool_file_read(file, spool->cursor_offset, READ_SIZE, &batches, err) &&
+			pass_batches(spool, file, tr_buffer_bytes(&batches), wanted, out, err);
 		tr_buffer_clear(&batches);
 	}
 	tr_buffer_free(&batches);
+	if (!readable && err->fault == TR_FAULT_DAMAGED)
+		cut_off_at_cursor(spool, file);
 	return readable;
 }
 
@@ -290,7 +316,7 @@ bool tr_spool_release(struct tr_spool *spool, uint64_t durable, struct tr_error 
 	bool clean = true;
 	size_t count = 0;
 
-	if (has_all_before(spool, end_of(last), durable) && spool->ends_whole &&
+	if (has_all_before(spool, end_of(last), durable) && spool->ends_whole && !spool->cut_off &&
 	    (last->written > spool->file_size / TAIL_SHARE ||
 	     tr_buffer_size(&last->unwritten) > 0)) {
 		add_file(spool, end_of(last));
@@ -333,5 +359,6 @@ struct tr_spool_status tr_spool_status(const struct tr_spool *spool)
 		.end = first_break(spool) + lineage->shift,
 		.bytes = spool->earlier_bytes + tr_spool_file_size(last),
 		.unwritten_bytes = tr_buffer_size(&last->unwritten),
+		.cut_off = spool->cut_off,
 	};
 }

@@ -20,6 +20,7 @@ struct tr_spool_status {
 	uint64_t end;	   /* the first that cannot yet, by the relay's number */
 	uint64_t bytes;
 	uint64_t unwritten_bytes; /* of those, held in memory because the disk refused them */
+	bool cut_off;		  /* a read found damage, and `end` is there for good */
 };
 
 /* `name` is the session's first id, and its folder's name. Nothing is created yet. */

@@ -133,6 +133,23 @@ bool tr_spool_file_read(const struct tr_spool_file *file, uint64_t offset, size_
 	return true;
 }
 
+bool tr_spool_file_check(const struct tr_spool_file *file, struct tr_bytes batch, uint64_t number,
+			 struct tr_error *err)
+{
+	struct tr_batch_header header;
+
+	return (tr_batch_verify(batch, &header, err) && header.number == number) ||
+	       tr_fail(err, TR_FAULT_DAMAGED, "%s is damaged at batch %" PRIu64, file->path,
+		       number);
+}
+
+void tr_spool_file_cut(struct tr_spool_file *file, uint64_t number, uint64_t offset)
+{
+	file->count = number - file->first;
+	file->written = TR_MIN(file->written, offset);
+	tr_buffer_free(&file->unwritten);
+}
+
 static bool count_intact(struct tr_spool_file *file, struct tr_bytes bytes, uint64_t *offset,
 			 struct tr_error *err)
 {
@@ -140,10 +157,8 @@ static bool count_intact(struct tr_spool_file *file, struct tr_bytes bytes, uint
 
 	for (struct tr_cursor batches = tr_cursor_over(bytes); batches.left > 0;) {
 		struct tr_bytes batch = tr_take_batch(&batches, &header);
-		if (!tr_batch_verify(batch, &header, err) ||
-		    header.number != file->first + file->count)
-			return tr_fail(err, TR_FAULT_DAMAGED, "%s is damaged at byte %" PRIu64,
-				       file->path, *offset);
+		if (!tr_spool_file_check(file, batch, file->first + file->count, err))
+			return false;
 		file->count++;
 		*offset += batch.size;
 	}

@@ -34,6 +34,13 @@ bool tr_spool_file_sync(struct tr_spool_file *file, struct tr_error *err) TR_MUS
 bool tr_spool_file_read(const struct tr_spool_file *file, uint64_t offset, size_t wanted,
 			struct tr_buffer *out, struct tr_error *err) TR_MUST_CHECK;
 
+/* Fails with TR_FAULT_DAMAGED unless a batch that was read is intact, and has this number. */
+bool tr_spool_file_check(const struct tr_spool_file *file, struct tr_bytes batch, uint64_t number,
+			 struct tr_error *err) TR_MUST_CHECK;
+
+/* Forgets the batches from `number` on, which starts at `offset` on the disk. */
+void tr_spool_file_cut(struct tr_spool_file *file, uint64_t number, uint64_t offset);
+
 /* Counts the intact batches of a file that an earlier run left. Fails if others follow them. */
 bool tr_spool_file_scan(struct tr_spool_file *file, struct tr_error *err) TR_MUST_CHECK;
 
