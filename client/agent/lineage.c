@@ -61,6 +61,12 @@ void tr_lineage_drop_opening(struct tr_lineage *lineage)
 	tr_buffer_free(&lineage->opening);
 }
 
+void tr_lineage_lose_preamble(struct tr_lineage *lineage)
+{
+	tr_preamble_free(lineage->preamble);
+	lineage->preamble = tr_preamble_new();
+}
+
 void tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest, enum tr_codec codec)
 {
 	struct tr_drafts drafts = { 0 };

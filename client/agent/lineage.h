@@ -28,6 +28,9 @@ void tr_lineage_release(struct tr_lineage *lineage);
 bool tr_lineage_absorb(struct tr_lineage *lineage, struct tr_bytes batches,
 		       struct tr_error *err) TR_MUST_CHECK;
 
+/* For when it has missed some of the session's structure. No successor can follow after this. */
+void tr_lineage_lose_preamble(struct tr_lineage *lineage);
+
 /* Starts a successor, whose opening is followed by the spooled batch `oldest`. */
 void tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest, enum tr_codec codec);
 void tr_lineage_drop_opening(struct tr_lineage *lineage);

@@ -100,6 +100,25 @@ static void end_at_damage(struct tr_outbox *outbox, struct tr_error *why)
 	tr_outbox_tell_source(outbox, why);
 }
 
+static void note_successor(struct tr_outbox *outbox, bool started)
+{
+	struct tr_error why;
+
+	if (started) {
+		tr_log_warning("%s: the relay no longer has this session; it goes on in a new one",
+			       outbox->label);
+		outbox->courier.durable = outbox->released = 0;
+		return;
+	}
+	tr_error_set(&why, TR_FAULT_DAMAGED,
+		     "neither the relay nor the spool has the session's beginning, so the rest is "
+		     "unreadable and is dropped; check the disk that holds %s",
+		     outbox->agent->settings.state);
+	tr_log_error("%s: %s", outbox->label, why.text);
+	outbox->delivered = true;
+	tr_outbox_tell_source(outbox, &why);
+}
+
 static void advance(void *context);
 
 static void on_run_done(void *context)
@@ -108,11 +127,8 @@ static void on_run_done(void *context)
 	struct tr_spool_run *run = &outbox->run;
 
 	outbox->running = false;
-	if (run->start_successor) {
-		tr_log_warning("%s: the relay no longer has this session; it goes on in a new one",
-			       outbox->label);
-		outbox->courier.durable = outbox->released = 0;
-	}
+	if (run->start_successor)
+		note_successor(outbox, run->status.can_branch);
 	outbox->spooled = run->status;
 	if (run->load)
 		outbox->drafts.last_number = outbox->synced =

@@ -201,9 +201,14 @@ void tr_preamble_add(struct tr_preamble *preamble, const struct tr_record *recor
 	}
 }
 
+bool tr_preamble_has_session(const struct tr_preamble *preamble)
+{
+	return preamble->session.kind == TR_RECORD_SESSION_OPENED;
+}
+
 void tr_preamble_set_predecessor(struct tr_preamble *preamble, const struct tr_uuid *id)
 {
-	if (preamble->session.kind != TR_RECORD_SESSION_OPENED)
+	if (!tr_preamble_has_session(preamble))
 		return;
 	preamble->session.session_opened.has_predecessor = true;
 	preamble->session.session_opened.predecessor = *id;
@@ -267,7 +272,7 @@ void tr_preamble_write(const struct tr_preamble *preamble, struct tr_drafts *out
 	const struct stream *stream = NULL;
 	bool needs_scratch = false;
 
-	if (preamble->session.kind != TR_RECORD_SESSION_OPENED)
+	if (!tr_preamble_has_session(preamble))
 		return;
 	tr_drafts_add(out, &preamble->session);
 	for (size_t i = 0; i < preamble->chunk_count; i++)

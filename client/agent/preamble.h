@@ -16,6 +16,9 @@ void tr_preamble_free(struct tr_preamble *preamble);
 /* Takes the session's next record. Batches that hold only packets may be left out. */
 void tr_preamble_add(struct tr_preamble *preamble, const struct tr_record *record);
 
+/* Whether it began with the session's first record. Otherwise it writes nothing. */
+bool tr_preamble_has_session(const struct tr_preamble *preamble);
+
 void tr_preamble_set_predecessor(struct tr_preamble *preamble, const struct tr_uuid *id);
 
 /* Adds the records that bring a new session to the same point. */

@@ -41,15 +41,22 @@ static uint64_t end_of(const struct tr_spool_file *file)
 	return file->first + file->count;
 }
 
-static void add_file(struct tr_spool *spool, uint64_t first)
+static void add_file(struct tr_spool *spool, uint64_t first, uint64_t rests_on)
 {
 	if (spool->file_count > 0) {
 		tr_spool_file_close(last_file(spool));
 		spool->earlier_bytes += tr_spool_file_size(last_file(spool));
 	}
 	TR_APPEND(spool->files, spool->file_count,
-		  tr_spool_file_at(spool->at, spool->folder, first));
+		  tr_spool_file_at(spool->at, spool->folder, first, rests_on));
 	spool->folder_synced = false;
+}
+
+static void start_next_file(struct tr_spool *spool)
+{
+	const struct tr_spool_file *last = last_file(spool);
+
+	add_file(spool, end_of(last), last->has_structure ? end_of(last) - 1 : last->rests_on);
 }
 
 struct tr_spool *tr_spool_new(int state_fd, const struct tr_uuid *name, enum tr_codec codec,
@@ -62,7 +69,7 @@ struct tr_spool *tr_spool_new(int state_fd, const struct tr_uuid *name, enum tr_
 	*spool = (struct tr_spool){ state_fd, tr_format(TR_SPOOL_FOLDER "/%s", hex), codec,
 				    file_size, .ends_whole = true };
 	tr_lineage_init(&spool->lineage, name);
-	add_file(spool, 1);
+	add_file(spool, 1, 0);
 	return spool;
 }
 
@@ -84,9 +91,10 @@ void tr_spool_free(struct tr_spool *spool)
 	free(spool);
 }
 
-static bool load_file(struct tr_spool *spool, uint64_t first, struct tr_error *err)
+static bool load_file(struct tr_spool *spool, uint64_t first, uint64_t rests_on,
+		      struct tr_error *err)
 {
-	add_file(spool, first);
+	add_file(spool, first, rests_on);
 	if (tr_spool_file_scan(last_file(spool), err))
 		return true;
 	if (err->fault != TR_FAULT_DAMAGED)
@@ -100,18 +108,21 @@ bool tr_spool_load(struct tr_spool *spool, struct tr_error *err)
 	struct tr_fs_listing listing;
 	bool loaded = true;
 	uint64_t first = 0;
+	uint64_t rests_on = 0;
 
 	if (!tr_lineage_load(&spool->lineage, spool->at, spool->folder, err) ||
 	    !tr_fs_list(spool->at, spool->folder, &listing, err))
 		return false;
 	release_files(spool);
 	for (size_t i = 0; loaded && i < listing.count; i++)
-		if (tr_spool_file_parse_name(listing.entries[i].name, &first) &&
+		if (tr_spool_file_parse_name(listing.entries[i].name, &first, &rests_on) &&
 		    first >= spool->lineage.resumes_at)
-			loaded = load_file(spool, first, err);
+			loaded = load_file(spool, first, rests_on, err);
 	tr_fs_listing_free(&listing);
 	if (spool->file_count == 0)
-		add_file(spool, spool->lineage.resumes_at);
+		add_file(spool, spool->lineage.resumes_at, 0);
+	if (spool->files[0].rests_on >= spool->lineage.resumes_at)
+		tr_lineage_lose_preamble(&spool->lineage);
 	if (spool->files[0].first != spool->lineage.resumes_at)
 		tr_lineage_drop_opening(&spool->lineage);
 	return loaded;
@@ -160,7 +171,7 @@ bool tr_spool_append(struct tr_spool *spool, const struct tr_drafts *drafts, str
 		 */
 		if (file->written >= spool->file_size && spool->ends_whole &&
 		    tr_buffer_size(&file->unwritten) == 0) {
-			add_file(spool, draft->number);
+			start_next_file(spool);
 			file = last_file(spool);
 		}
 		struct tr_blob *batch =
@@ -294,9 +305,12 @@ static bool drop_files(struct tr_spool *spool, size_t count, struct tr_error *er
 	struct tr_lineage *lineage = &spool->lineage;
 	bool clean = true;
 
-	for (size_t i = 0; i < count; i++)
-		clean &=
-			!spool->files[i].has_structure || absorb_file(spool, &spool->files[i], err);
+	for (const struct tr_spool_file *file = spool->files; file < spool->files + count; file++) {
+		bool absorbed = !file->has_structure || absorb_file(spool, file, err);
+		if (!absorbed || file[1].rests_on >= end_of(file))
+			tr_lineage_lose_preamble(lineage);
+		clean &= absorbed;
+	}
 	tr_lineage_drop_opening(lineage);
 	lineage->resumes_at = spool->files[count].first;
 	clean &= !lineage->unsaved || tr_lineage_save(lineage, spool->at, spool->folder, err);
@@ -319,7 +333,7 @@ bool tr_spool_release(struct tr_spool *spool, uint64_t durable, struct tr_error 
 	if (has_all_before(spool, end_of(last), durable) && spool->ends_whole && !spool->cut_off &&
 	    (last->written > spool->file_size / TAIL_SHARE ||
 	     tr_buffer_size(&last->unwritten) > 0)) {
-		add_file(spool, end_of(last));
+		start_next_file(spool);
 		clean = tr_spool_file_flush(last_file(spool), err); /* Its name keeps the count. */
 	}
 	while (count + 1 < spool->file_count &&
@@ -330,6 +344,8 @@ bool tr_spool_release(struct tr_spool *spool, uint64_t durable, struct tr_error 
 
 bool tr_spool_start_successor(struct tr_spool *spool, struct tr_error *err)
 {
+	if (!tr_spool_status(spool).can_branch)
+		return true;
 	tr_lineage_branch(&spool->lineage, spool->files[0].first, spool->codec);
 	return tr_lineage_save(&spool->lineage, spool->at, spool->folder, err);
 }
@@ -360,5 +376,7 @@ struct tr_spool_status tr_spool_status(const struct tr_spool *spool)
 		.bytes = spool->earlier_bytes + tr_spool_file_size(last),
 		.unwritten_bytes = tr_buffer_size(&last->unwritten),
 		.cut_off = spool->cut_off,
+		.can_branch =
+			spool->files[0].first == 1 || tr_preamble_has_session(lineage->preamble),
 	};
 }

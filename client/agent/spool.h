@@ -21,6 +21,7 @@ struct tr_spool_status {
 	uint64_t bytes;
 	uint64_t unwritten_bytes; /* of those, held in memory because the disk refused them */
 	bool cut_off;		  /* a read found damage, and `end` is there for good */
+	bool can_branch;	  /* it has all that a successor needs */
 };
 
 /* `name` is the session's first id, and its folder's name. Nothing is created yet. */
@@ -48,7 +49,7 @@ bool tr_spool_read(struct tr_spool *spool, uint64_t first, struct tr_buffer *out
 /* Frees the files whose batches are all at or below `durable`. */
 bool tr_spool_release(struct tr_spool *spool, uint64_t durable, struct tr_error *err) TR_MUST_CHECK;
 
-/* Goes on under a new id, with a preamble in place of the batches that were freed. */
+/* Goes on under a new id, with a preamble in place of the batches that were freed, if it can. */
 bool tr_spool_start_successor(struct tr_spool *spool, struct tr_error *err) TR_MUST_CHECK;
 
 struct tr_spool_status tr_spool_status(const struct tr_spool *spool);

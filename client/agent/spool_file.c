@@ -8,19 +8,23 @@
 #define NUMBER_DIGITS 20
 #define SUFFIX ".batches"
 
-struct tr_spool_file tr_spool_file_at(int at, const char *folder, uint64_t first)
+struct tr_spool_file tr_spool_file_at(int at, const char *folder, uint64_t first, uint64_t rests_on)
 {
-	return (struct tr_spool_file){
-		at, tr_format("%s/%0*" PRIu64 SUFFIX, folder, NUMBER_DIGITS, first), -1,
-		.first = first
-	};
+	char *path = tr_format("%s/%0*" PRIu64 "-%" PRIu64 SUFFIX, folder, NUMBER_DIGITS, first,
+			       rests_on);
+
+	return (struct tr_spool_file){ at, path, -1, first, .rests_on = rests_on };
 }
 
-bool tr_spool_file_parse_name(const char *name, uint64_t *first)
+bool tr_spool_file_parse_name(const char *name, uint64_t *first, uint64_t *rests_on)
 {
+	char *end = NULL;
+
+	if (strspn(name, "0123456789") != NUMBER_DIGITS || name[NUMBER_DIGITS] != '-')
+		return false;
 	*first = strtoull(name, NULL, 10);
-	return strspn(name, "0123456789") == NUMBER_DIGITS &&
-	       strcmp(name + NUMBER_DIGITS, SUFFIX) == 0;
+	*rests_on = strtoull(name + NUMBER_DIGITS + 1, &end, 10);
+	return strcmp(end, SUFFIX) == 0;
 }
 
 uint64_t tr_spool_file_size(const struct tr_spool_file *file)

@@ -7,8 +7,9 @@
 struct tr_spool_file {
 	int at;
 	char *path;
-	int fd;		/* while it is being appended to */
-	uint64_t first; /* the number of its first batch, which is in its name */
+	int fd;		   /* while it is being appended to */
+	uint64_t first;	   /* the number of its first batch, which is in its name */
+	uint64_t rests_on; /* the last earlier batch that may hold structure; in its name too */
 	uint64_t count;
 	uint64_t written;
 	struct tr_buffer unwritten;
@@ -17,10 +18,11 @@ struct tr_spool_file {
 };
 
 /* Nothing is created before the first append or tr_spool_file_flush(). */
-struct tr_spool_file tr_spool_file_at(int at, const char *folder, uint64_t first);
+struct tr_spool_file tr_spool_file_at(int at, const char *folder, uint64_t first,
+				      uint64_t rests_on);
 
-/* Whether `name` is that of a spool file, and its first batch if so. */
-bool tr_spool_file_parse_name(const char *name, uint64_t *first);
+/* Whether `name` is that of a spool file, and its two numbers if so. */
+bool tr_spool_file_parse_name(const char *name, uint64_t *first, uint64_t *rests_on);
 
 uint64_t tr_spool_file_size(const struct tr_spool_file *file);
 
