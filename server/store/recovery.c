@@ -27,7 +27,8 @@ static bool cut_file(const struct tr_store *store, const char *path, uint64_t si
 	if (found == size && (size > 0 || tr_fs_exists(store->volume->fd, path)))
 		return true;
 	int fd = tr_fs_open(store->volume->fd, path, O_WRONLY, 0, err);
-	bool cut = fd >= 0 && tr_fs_resize(fd, path, size, err) && tr_fs_sync(fd, path, err);
+	bool cut = fd >= 0 && tr_fs_resize(fd, path, size, err) &&
+		   (!tr_store_is_durable(store) || tr_fs_sync(fd, path, err));
 	if (fd < 0 && err->code == ENOENT)
 		err->fault = TR_FAULT_DAMAGED;
 	tr_fs_close(fd);
@@ -44,8 +45,9 @@ static bool find_last_packet(struct tr_segment *segment, int index_fd, const cha
 	for (; segment->packets > 0; segment->packets--) {
 		struct tr_cursor in = { raw, tr_index_entry_size(stream), false };
 		uint64_t offset = 0;
-		if (!tr_fs_read(index_fd, index_path, tr_index_entry_offset(stream, segment->packets - 1),
-				raw, in.left, err))
+		if (!tr_fs_read(index_fd, index_path,
+				tr_index_entry_offset(stream, segment->packets - 1), raw, in.left,
+				err))
 			return false;
 		struct tr_index_entry entry = tr_index_entry_take(&in, stream, &offset);
 		uint64_t size = entry.packet_bits / 8;
@@ -68,7 +70,8 @@ static bool measure_by_index(struct tr_store *store, struct tr_segment *segment,
 	uint64_t data_size = 0;
 	uint64_t index_size = 0;
 
-	if (!size_of(store, data_path, &data_size, err) || !size_of(store, index_path, &index_size, err))
+	if (!size_of(store, data_path, &data_size, err) ||
+	    !size_of(store, index_path, &index_size, err))
 		return false;
 	segment->bytes = 0;
 	segment->packets = (TR_MAX(index_size, TR_INDEX_HEADER_SIZE) - TR_INDEX_HEADER_SIZE) /
