@@ -15,6 +15,7 @@ static bool size_of(const struct tr_store *store, const char *path, uint64_t *si
 	return exists || err->code == ENOENT;
 }
 
+/* One that has its size already is synced too: a recovery that did not finish may have cut it. */
 static bool cut_file(const struct tr_store *store, const char *path, uint64_t size,
 		     struct tr_error *err)
 {
@@ -24,10 +25,8 @@ static bool cut_file(const struct tr_store *store, const char *path, uint64_t si
 		return false;
 	if (found < size)
 		return tr_fail(err, TR_FAULT_DAMAGED, "%s has lost data that was stored", path);
-	if (found == size && (size > 0 || tr_fs_exists(store->volume->fd, path)))
-		return true;
 	int fd = tr_fs_open(store->volume->fd, path, O_WRONLY, 0, err);
-	bool cut = fd >= 0 && tr_fs_resize(fd, path, size, err) &&
+	bool cut = fd >= 0 && (found == size || tr_fs_resize(fd, path, size, err)) &&
 		   (!tr_store_is_durable(store) || tr_fs_sync(fd, path, err));
 	if (fd < 0 && err->code == ENOENT)
 		err->fault = TR_FAULT_DAMAGED;
@@ -144,12 +143,12 @@ static bool remove_unknown(struct tr_store *store, const char *folder, const str
 		char *path = tr_path_join(folder, entry->name);
 		if (entry->is_folder) {
 			removed = remove_unknown(store, path, known, err);
-			if (tr_fs_remove_folder(store->volume->fd, path))
-				tr_changes_note_entry(store, path);
+			tr_fs_remove_folder(store->volume->fd, path);
 		} else if (entry->is_file && !tr_map_get(known, tr_hash_text(path))) {
 			removed = tr_fs_remove(store->volume->fd, path, err);
-			tr_changes_note_entry(store, path);
 		}
+		/* Every folder gets synced, for what an unfinished recovery removed from it. */
+		tr_changes_note_entry(store, path);
 		free(path);
 	}
 	tr_fs_listing_free(&listing);
