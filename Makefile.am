@@ -22,6 +22,7 @@ include common/io/local.am
 include server/local.am
 include client/local.am
 include tests/unit/local.am
+include tests/sim/local.am
 include tests/fuzz/local.am
 
 %.pb-c.c %.pb-c.h: %.proto
