@@ -110,13 +110,17 @@ static void free_cursor(struct tr_live_state *state, struct tr_live_cursor *curs
 	free(cursor);
 }
 
-static void free_trace(struct tr_live_state *state, struct tr_live_trace *trace)
+static void free_cursors(struct tr_live_state *state, struct tr_live_trace *trace)
 {
 	struct tr_live_cursor *cursor = NULL;
 	struct tr_live_cursor *next = NULL;
 
 	cds_list_for_each_entry_safe(cursor, next, &trace->cursors, link)
 		free_cursor(state, cursor);
+}
+
+static void free_trace(struct tr_live_state *state, struct tr_live_trace *trace)
+{
 	tr_map_remove(&state->traces, trace->handle);
 	cds_list_del(&trace->in_hidden);
 	free(trace);
@@ -165,8 +169,10 @@ void tr_live_remove_session(struct tr_live_state *state, struct tr_live_session 
 {
 	struct tr_live_trace *trace = NULL;
 
-	tr_map_for_each(trace, &session->traces)
+	tr_map_for_each(trace, &session->traces) {
+		free_cursors(state, trace);
 		free_trace(state, trace);
+	}
 	tr_map_free(&session->traces);
 	state->source->detach(state->context, session->attachment.feed);
 	cds_list_del(&session->link);

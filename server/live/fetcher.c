@@ -156,16 +156,30 @@ static enum tr_read read_bytes(struct tr_fetcher *fetcher)
 		       : TR_READ_FAILED;
 }
 
+static bool load_catalog(struct tr_fetcher *fetcher)
+{
+	struct tr_server *server = fetcher->server;
+
+	tr_catalog_put(fetcher->loaded);
+	fetcher->loaded = tr_journal_read_catalog(server->registry, server->output_fd,
+						  fetcher->directory, &fetcher->err);
+	if (!fetcher->loaded)
+		return false;
+	/* Nothing writes to this copy, so a viewer would wait for ever. */
+	if (!fetcher->loaded->ended || fetcher->loaded->layout_version % 2 != 0)
+		return tr_fail(&fetcher->err, TR_FAULT_DAMAGED,
+			       "%s is still being recovered; attach again later",
+			       fetcher->directory);
+	return true;
+}
+
 static enum tr_read fetch(struct tr_fetcher *fetcher)
 {
 	struct tr_server *server = fetcher->server;
 
 	switch (fetcher->question.kind) {
 	case FETCH_CATALOG:
-		tr_catalog_put(fetcher->loaded);
-		fetcher->loaded = tr_journal_read_catalog(server->registry, server->output_fd,
-							  fetcher->directory, &fetcher->err);
-		return fetcher->loaded ? TR_READ_OK : TR_READ_FAILED;
+		return load_catalog(fetcher) ? TR_READ_OK : TR_READ_FAILED;
 	case FETCH_PEEK:
 		return open_packet(fetcher, false, &fetcher->peeked);
 	case FETCH_TAKE:

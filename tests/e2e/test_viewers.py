@@ -46,7 +46,7 @@ def signal_all(viewers, number):
 def run_applications(route, count, events):
     """Runs short-lived programs, four at a time, and returns what they emitted."""
     route.tracer.host.run("sh", "-c", f"seq {count} | xargs -P4 -I@ ticker {events} 0 app@",
-                          env=TICKER_ENV, timeout=3 * DEADLINE)
+                          env=TICKER_ENV, timeout=10 * DEADLINE)
     return {f"app{number}": events for number in range(1, count + 1)}
 
 

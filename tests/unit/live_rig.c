@@ -3,7 +3,6 @@
 #include "common/base/text.h"
 #include "tests/unit/suites.h"
 
-#include <endian.h>
 #include <string.h>
 
 enum function {
@@ -194,7 +193,7 @@ static enum tr_live_result read_bytes(void *context, void *feed, void *data, uin
 {
 	struct client *client = context;
 	const struct tr_index_entry *index = &((struct fake_stream *)data)->packets[ordinal];
-	uint64_t times[2] = { htole64(index->begin_time), htole64(index->end_time) };
+	uint64_t times[2] = { index->begin_time, index->end_time };
 
 	(void)feed;
 	ck_assert_uint_le(size, TR_LIVE_PIECE_SIZE);
@@ -202,8 +201,9 @@ static enum tr_live_result read_bytes(void *context, void *feed, void *data, uin
 		return TR_LIVE_PENDING;
 	tr_buffer_clear(&client->bytes);
 	for (uint64_t at = offset; at < offset + size; at++)
-		tr_put_u8(&client->bytes,
-			  at >= 32 && at < 48 ? ((uint8_t *)times)[at - 32] : (uint8_t)(at % 251));
+		tr_put_u8(
+			&client->bytes,
+			(uint8_t)(at >= 32 && at < 48 ? times[at >= 40] >> at % 8 * 8 : at % 251));
 	*bytes = tr_buffer_bytes(&client->bytes);
 	return TR_LIVE_OK;
 }
@@ -347,7 +347,8 @@ uint32_t client_new_streams(struct client *client)
 		bool is_metadata = tr_take_u32(&reply);
 
 		ck_assert_str_eq((const char *)tr_take(&reply, 4096).data, "ust");
-		size_t number = strtoul((const char *)tr_take(&reply, 255).data, NULL, 10);
+		size_t number = strtoul((const char *)reply.at, NULL, 10);
+		tr_take(&reply, 255);
 		if (is_metadata) {
 			ck_assert_uint_eq(handle, trace);
 		} else {
