@@ -31,6 +31,7 @@ struct agent {
 	struct tr_drafts drafts;
 	struct fuzz_order order;
 	bool restarted; /* and so it adds nothing */
+	bool unruly;	/* its records come in any order, under good checksums */
 	bool damaged;
 };
 
@@ -47,7 +48,10 @@ static void add(struct agent *agent, const struct tr_record *record)
 		record->kind != TR_RECORD_BEACON && (record->kind != TR_RECORD_CHUNK_OPENED ||
 						     record->chunk_opened.chunk != UINT64_MAX);
 
-	if (!agent->restarted && from_a_source && fuzz_order_admit(&agent->order, record))
+	if (agent->restarted)
+		return;
+	if (agent->unruly ? tr_record_check(record, &fuzz_error)
+			  : from_a_source && fuzz_order_admit(&agent->order, record))
 		tr_drafts_add(&agent->drafts, record);
 }
 
@@ -191,6 +195,8 @@ void fuzz_spool(struct tr_cursor *in)
 		.state_fd = open(fuzz_scratch(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
 		.codec = flags & 1 ? TR_CODEC_ZSTD : TR_CODEC_NONE,
 		.file_size = 1 + (flags & 0xf0),
+		.unruly = flags & 4,
+		.damaged = flags & 4,
 	};
 
 	require(agent.state_fd >= 0);
