@@ -5,7 +5,6 @@
 #include "common/io/fs.h"
 
 #include <errno.h>
-#include <string.h>
 #include <xxhash.h>
 
 #define LINEAGE_VERSION 1
@@ -121,8 +120,10 @@ static bool parse(struct tr_lineage *lineage, struct tr_bytes contents, struct t
 	struct tr_cursor in = tr_cursor_over(contents);
 	uint8_t version = tr_take_u8(&in);
 	uint64_t checksum = tr_take_big_endian(&in, CHECKSUM_SIZE);
-	struct tr_bytes id = tr_take(&in, sizeof(lineage->id));
+	struct tr_uuid id;
 
+	for (size_t i = 0; i < sizeof(id.bytes); i++)
+		id.bytes[i] = tr_take_u8(&in);
 	lineage->shift = tr_take_u64(&in);
 	lineage->resumes_at = tr_take_u64(&in);
 	lineage->opening_count = tr_take_u64(&in);
@@ -130,7 +131,7 @@ static bool parse(struct tr_lineage *lineage, struct tr_bytes contents, struct t
 		return tr_fail(err, TR_FAULT_DAMAGED, "it is cut short, or from a later version");
 	if (checksum != checksum_of(contents))
 		return tr_fail(err, TR_FAULT_DAMAGED, "it fails its checksum");
-	memcpy(&lineage->id, id.data, sizeof(lineage->id));
+	lineage->id = id;
 	if (lineage->opening_count > 0)
 		tr_put(&lineage->opening, in.at, in.left);
 	return tr_lineage_absorb(lineage, tr_take(&in, in.left), err);
