@@ -1,6 +1,6 @@
 #include "proto/role.h"
 
-#include <string.h>
+#include <strings.h>
 
 static const struct {
 	Tracerelay__Role role;
@@ -22,7 +22,7 @@ const char *tr_role_name(Tracerelay__Role role)
 bool tr_role_parse(const char *text, Tracerelay__Role *role, struct tr_error *err)
 {
 	for (size_t i = 0; i < TR_COUNT(roles); i++) {
-		if (strcmp(roles[i].name, text) == 0) {
+		if (strcasecmp(roles[i].name, text) == 0) {
 			*role = roles[i].role;
 			return true;
 		}

@@ -3,6 +3,17 @@
 
 #include "common/base/options.h"
 
+/* `section` is "" before the first one. The value has no quotes and no comment. */
+typedef bool tr_ini_callback(void *context, const char *section, const char *key, const char *value,
+			     struct tr_error *err);
+
+/*
+ * Calls back with each key of a file that people edit, until that fails. The error names the line.
+ * `what` names the file if it cannot be opened, as in "the roles file".
+ */
+bool tr_ini_read(const char *path, const char *what, tr_ini_callback *callback, void *context,
+		 struct tr_error *err) TR_MUST_CHECK;
+
 /* Assigns the options that the file sets. With `section_only`, keys before any section are left. */
 bool tr_config_apply(const struct tr_usage *usage, const char *path, bool section_only,
 		     struct tr_error *err) TR_MUST_CHECK;

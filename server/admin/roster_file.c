@@ -1,14 +1,11 @@
 #include "server/admin/roster_file.h"
 
+#include "common/base/config.h"
 #include "common/io/document.h"
-#include "common/io/fs.h"
 #include "proto/role.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
-
-#define MAX_ROLES_FILE_SIZE (4 * TR_MIB)
 
 static struct tr_document document_in(const char *state)
 {
@@ -115,52 +112,32 @@ bool tr_roster_load(struct tr_roster *roster, const char *state, struct tr_error
 	return false;
 }
 
-/* Cuts off a comment, and the blanks at both ends. */
-static char *trimmed(char *line)
+static bool read_role(void *roster, const char *section, const char *name, const char *value,
+		      struct tr_error *err)
 {
-	size_t length = strcspn(line, "#");
-
-	while (length > 0 && strchr(" \t\r", line[length - 1]))
-		length--;
-	line[length] = '\0';
-	return line + strspn(line, " \t");
-}
-
-static bool read_role(struct tr_roster *roster, const char *line, struct tr_error *err)
-{
-	char name[TR_MAX_IDENTITY + 2];
-	char role[16];
-	int hosts_at = 0;
-
-	if (*line == '\0')
-		return true;
-	if (sscanf(line, "%64[^ \t=] = %15s %n", name, role, &hosts_at) < 2)
-		return tr_fail(err, TR_FAULT_USAGE, "expected NAME = ROLE, or NAME = viewer HOSTS");
+	if (*section || !*value)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "expected NAME = ROLE or NAME = viewer HOSTS, in no [section]");
 	struct tr_peer *peer = tr_roster_add(roster, name, err);
 	if (!peer)
 		return false;
+	size_t length = strcspn(value, " \t");
+	char *role = tr_strndup(value, length);
+	bool valid = tr_role_parse(role, &peer->role, err) &&
+		     tr_hosts_parse(value + length, peer->role, &peer->hosts, err);
+
 	peer->state = TRACERELAY__PEER__STATE__JOINED;
-	return tr_role_parse(role, &peer->role, err) &&
-	       tr_hosts_parse(line + hosts_at, peer->role, &peer->hosts, err);
+	free(role);
+	return valid;
 }
 
 bool tr_roster_load_roles(struct tr_roster *roster, const char *path, struct tr_error *err)
 {
-	struct tr_buffer text = { 0 };
-	bool loaded = tr_fs_load(AT_FDCWD, path, MAX_ROLES_FILE_SIZE, &text, err);
-
-	if (!loaded)
+	if (tr_ini_read(path, "the roles file", read_role, roster, err))
+		return true;
+	if (err->fault == TR_FAULT_SYSTEM)
 		tr_error_advise(err,
 				"give --roles a file with a line of NAME = ROLE for each peer");
-	tr_put_u8(&text, '\0');
-	char *rest = (char *)tr_buffer_bytes(&text).data;
-	for (int number = 1; loaded && rest; number++) {
-		loaded = read_role(roster, trimmed(strsep(&rest, "\n")), err);
-		if (!loaded)
-			tr_error_prefix(err, "%s, line %d", path, number);
-	}
-	tr_buffer_free(&text);
-	if (!loaded)
-		tr_roster_free(roster);
-	return loaded;
+	tr_roster_free(roster);
+	return false;
 }

@@ -199,10 +199,33 @@ START_TEST(roles_file_names_its_bad_line)
 		     "line 2: 'boss' is not a role");
 	write_file("roles", "web1\nann = boss\n");
 	assert_fails(tr_roster_load_roles(&roster, path, &err), err, TR_FAULT_USAGE,
-		     "line 1: expected NAME = ROLE");
+		     "line 1: expected");
 	write_file("roles", "web1 = tracer\nweb1 = admin\n");
 	assert_fails(tr_roster_load_roles(&roster, path, &err), err, TR_FAULT_USAGE, "line 2");
 	ck_assert_uint_eq(roster.count, 0);
+}
+END_TEST
+
+START_TEST(roles_file_limits_a_viewer_however_it_was_saved)
+{
+	const char *path = write_file(
+		"roles",
+		"\xef\xbb\xbfweb1 = TRACER\r# People\rann = \"viewer web*, db[12]\" ; on call\r");
+
+	assert_ok(tr_roster_load_roles(&roster, path, &err), err);
+	ck_assert_int_eq(tr_roster_find(&roster, "web1")->role, TRACER);
+	const struct tr_hosts *hosts = &tr_roster_find(&roster, "ann")->hosts;
+	ck_assert_str_eq(hosts->text, "web*,db[12]");
+	ck_assert(tr_hosts_admit(hosts, "WEB7") && tr_hosts_admit(hosts, "db2"));
+	ck_assert(!tr_hosts_admit(hosts, "db10") && !tr_hosts_admit(hosts, "oldweb"));
+	tr_roster_free(&roster);
+
+	write_file("roles", "ann = admin web*\n");
+	assert_fails(tr_roster_load_roles(&roster, path, &err), err, TR_FAULT_USAGE,
+		     "only a viewer");
+	write_file("roles", "[web1]\nann = viewer\n");
+	assert_fails(tr_roster_load_roles(&roster, path, &err), err, TR_FAULT_USAGE,
+		     "no [section]");
 }
 END_TEST
 
@@ -210,4 +233,4 @@ TR_SUITE("roster", token_serves_one_key_until_it_expires,
 	 new_invitation_takes_effect_only_when_used, revocation_ends_key_and_tokens,
 	 key_serves_one_name, names_and_roles_are_checked, full_roster_refuses_new_names_only,
 	 saved_roster_keeps_its_rules, damaged_or_newer_file_is_not_taken_for_empty,
-	 roles_file_names_its_bad_line)
+	 roles_file_names_its_bad_line, roles_file_limits_a_viewer_however_it_was_saved)
