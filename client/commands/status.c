@@ -9,23 +9,38 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A socket that nobody answers on was left by a daemon that died: no relay elsewhere makes up for
- * it. */
-static Tracerelay__Message *ask(const char *state, struct tr_error *err)
+/* A tracer's folder is there to run an agent, which a healthy relay does not make up for. */
+static Tracerelay__Message *ask_elsewhere(const char *state, struct tr_call call,
+					  const struct tr_error *of_agent, struct tr_error *err)
+{
+	Tracerelay__Message *reply = tr_call_relay(state, call, err);
+
+	if (!reply || reply->status_reply->role != TRACERELAY__ROLE__TRACER)
+		return reply;
+	tr_message_free(reply);
+	*err = *of_agent;
+	tr_error_advise(err, "its relay is serving, as `status --remote` shows");
+	return NULL;
+}
+
+static Tracerelay__Message *ask(const char *state, bool remote, struct tr_error *err)
 {
 	Tracerelay__Status status = TRACERELAY__STATUS__INIT;
 	Tracerelay__Message request = TR_MESSAGE(STATUS, status, &status);
 	struct tr_call call = { .request = &request,
 				.expected = TRACERELAY__MESSAGE__BODY_STATUS_REPLY };
 	struct tr_error of_agent;
-	Tracerelay__Message *reply = tr_call_local_relay(state, call, err);
 
+	if (remote)
+		return tr_call_relay(state, call, err);
+	Tracerelay__Message *reply = tr_call_local_relay(state, call, err);
 	if (!reply)
 		reply = tr_call_agent(state, call, &of_agent);
+	/* A socket that nobody answers on was left by a daemon that died. */
 	if (reply || err->code != ENOENT)
 		return reply;
 	if (of_agent.code == ENOENT)
-		return tr_call_relay(state, call, err);
+		return ask_elsewhere(state, call, &of_agent, err);
 	*err = of_agent;
 	return NULL;
 }
@@ -75,16 +90,22 @@ static void print_text(const Tracerelay__StatusReply *status)
 int tr_status_command(int argc, char **argv)
 {
 	const char *state = tr_state_default();
+	bool remote = false;
 	bool json = false;
-	const struct tr_option options[] = { TR_JSON_OPTION(&json),
-					     TR_STATE_OPTION(&state),
-					     { 0 } };
+	const struct tr_option options[] = {
+		{ "remote", 0, NULL, "ask the relay that the folder has joined, not its agent",
+		  .flag = &remote },
+		TR_JSON_OPTION(&json),
+		TR_STATE_OPTION(&state),
+		{ 0 },
+	};
 	const struct tr_usage usage = {
 		.command = "tracerelay status",
 		.description =
 			"Exits 0 if the relay that runs in the state folder is serving, or else "
 			"its\n"
-			"agent. Where neither runs, it asks the relay that the folder has joined.",
+			"agent. A viewer's or admin's folder has neither, and asks the relay it "
+			"has joined.",
 		.options = options,
 		.section = "status",
 	};
@@ -93,7 +114,7 @@ int tr_status_command(int argc, char **argv)
 
 	if (!tr_options_parse(&usage, argc, argv, NULL, &status))
 		return status;
-	Tracerelay__Message *reply = ask(state, &err);
+	Tracerelay__Message *reply = ask(state, remote, &err);
 	if (!reply)
 		return tr_command_fail(&err);
 	if (json)

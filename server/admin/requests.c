@@ -40,6 +40,7 @@ static void send_status(const struct service *service)
 
 	status.program = (char *)"relay";
 	status.software = (char *)PACKAGE_STRING;
+	status.role = tally.caller->role;
 	status.connections = tr_connections_count(service->server->registry);
 	tr_sessions_visit(service->server->registry, count_if_running, &tally);
 	status.sessions = tally.sessions;

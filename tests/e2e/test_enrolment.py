@@ -69,7 +69,7 @@ def test_each_bad_token_says_what_to_do(rig):
     assert "used already" in refusal(token)
     assert not (member.state / "identity.json").exists()
     first.join(token)
-    first.command("status")
+    first.command("status", "--remote")
 
 
 def test_token_is_not_sent_to_another_relay(rig):
@@ -93,7 +93,7 @@ def test_join_whose_reply_was_lost_can_be_repeated(rig):
     assert (member.state / "joining.json").stat().st_mode & 0o777 == 0o600
     (member.state / "identity.json.new").rmdir()
     member.join(token)
-    member.command("status")
+    member.command("status", "--remote")
     assert [path.name for path in member.state.iterdir()] == ["identity.json"]
 
 
@@ -128,7 +128,7 @@ def test_joining_under_a_known_name_replaces_its_key(rig):
     new = Member(relay, "new")
     new.join(invitation.stdout)
     assert_refusal(link.receive(), DENIED, "no longer enrolled")
-    assert "tracerelay join" in failure(old.command("status", check=False))
+    assert "tracerelay join" in failure(old.command("status", "--remote", check=False))
     new.command("peers")
 
 
@@ -145,11 +145,11 @@ def test_revoked_peer_is_cut_off_until_it_is_invited_again(rig):
 
     relay.kill()
     relay.start()
-    message = failure(member.command("status", check=False))
+    message = failure(member.command("status", "--remote", check=False))
     assert "has been revoked" in message and "tracerelay invite" in message
     old_key = relay.peers()[1]["key"]
     member.join(relay.invite("web1"))
-    member.command("status")
+    member.command("status", "--remote")
     assert relay.peers()[1]["key"] != old_key
 
 
@@ -172,7 +172,7 @@ def test_relay_that_lost_its_authority_is_explained(rig):
     relay = rig.relay()
     member = Member.enrol(relay, "web1")
     relay.stop()
-    assert "that tracerelayd is running" in failure(member.command("status", check=False))
+    assert "that tracerelayd is running" in failure(member.command("status", "--remote", check=False))
     assert "start `tracerelayd`" in failure(relay.command("peers", check=False))
 
     (relay.state / "authority.json").unlink()
@@ -180,7 +180,7 @@ def test_relay_that_lost_its_authority_is_explained(rig):
     assert result.returncode == 1 and "restore it" in result.stderr
     shutil.rmtree(relay.state)
     relay.start()
-    message = failure(member.command("status", check=False))
+    message = failure(member.command("status", "--remote", check=False))
     assert "not the relay that was joined" in message and "tracerelay join" in message
     relay.wait_for_log("does not trust this relay")
 
@@ -201,12 +201,14 @@ def test_status_answers_for_the_nearest_daemon(rig):
     relay = rig.relay()
     agent = rig.agent(relay)
 
-    def program(daemon):
-        return json.loads(daemon.command("status", "--json").stdout)["program"]
+    def program(daemon, *options):
+        return json.loads(daemon.command("status", "--json", *options).stdout)["program"]
 
     assert (program(relay), program(agent)) == ("relay", "agent")
+    assert program(agent, "--remote") == program(Member.enrol(relay, "ann", "viewer")) == "relay"
     agent.stop()
-    assert program(agent) == "relay"
+    assert "no agent is running" in failure(agent.command("status", check=False))
+    assert program(agent, "--remote") == "relay"
     agent.start().kill()
     assert "no agent is running" in failure(agent.command("status", check=False))
 
