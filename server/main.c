@@ -3,6 +3,7 @@
 #include "common/io/fs.h"
 #include "common/io/listener.h"
 #include "common/io/lttng_port.h"
+#include "common/io/reloader.h"
 #include "common/io/state.h"
 #include "server/admin/peers.h"
 #include "server/compat/environment.h"
@@ -15,7 +16,6 @@
 #include "server/store/volume.h"
 #include "server/threads.h"
 
-#include <signal.h>
 #include <time.h>
 
 struct relay {
@@ -25,6 +25,11 @@ struct relay {
 	int lock_fd;
 	struct tr_gate *gate;
 	struct tr_lttng_port *lttng;
+
+	struct tr_settings_source *source;
+	struct tr_reloader reloader;
+	bool has_new_settings;
+	struct tr_settings new_settings;
 };
 
 static bool open_state(struct relay *relay, struct tr_error *err)
@@ -70,10 +75,27 @@ static void log_port(const char *purpose, const struct tr_port *port)
 			    tr_address_text(&port->address).text);
 }
 
-static void on_reload_signal(void *gate)
+static void read_settings(void *context)
 {
-	if (gate)
-		tr_gate_reload(gate);
+	struct relay *relay = context;
+	struct tr_error err;
+
+	relay->has_new_settings = tr_settings_read_again(relay->source, &relay->new_settings, &err);
+	if (!relay->has_new_settings)
+		tr_log_error("kept the old settings: %s", err.text);
+}
+
+static void apply_settings(void *context)
+{
+	struct relay *relay = context;
+
+	if (relay->has_new_settings) {
+		tr_log_set_verbose(relay->new_settings.verbose);
+		relay->server.live_hold = relay->new_settings.live_hold;
+		tr_settings_log_reload(relay->source);
+	}
+	if (relay->gate)
+		tr_gate_reload(relay->gate);
 }
 
 static bool start_serving(struct relay *relay, struct tr_error *err)
@@ -94,7 +116,9 @@ static bool start_serving(struct relay *relay, struct tr_error *err)
 	if (!tr_daemon_write_files(&relay->daemon, err) ||
 	    !tr_health_serve(server, &relay->daemon, err))
 		return false;
-	tr_loop_on_signal(server->loops[0], SIGHUP, on_reload_signal, relay->gate);
+	relay->reloader = (struct tr_reloader){ server->loops[0], server->workers, read_settings,
+						apply_settings, .context = relay };
+	tr_reloader_start(&relay->reloader);
 	if (settings->control.enabled) {
 		struct tr_lttng_port_options options = {
 			.sinks = tr_plain_sinks(server),
@@ -149,6 +173,7 @@ static void release(struct relay *relay)
 	tr_fs_close(relay->lock_fd);
 	tr_fs_close(relay->server.state_fd);
 	tr_daemon_end(&relay->daemon);
+	tr_settings_source_free(relay->source);
 }
 
 int main(int argc, char **argv)
@@ -158,12 +183,15 @@ int main(int argc, char **argv)
 	int status = EXIT_SUCCESS;
 
 	tr_log_set_program("tracerelayd");
-	if (!tr_settings_parse(&relay.server.settings, argc, argv, &status))
+	relay.source = tr_settings_parse(&relay.server.settings, argc, argv, &status);
+	if (!relay.source)
 		return status;
 	if (!tr_daemon_begin(&relay.daemon, &relay.server.settings, &err)) {
 		tr_log_error("%s", err.text);
+		tr_settings_source_free(relay.source);
 		return EXIT_FAILURE;
 	}
+	relay.server.live_hold = relay.server.settings.live_hold;
 	tr_log_as_daemon(relay.server.settings.verbose);
 	tzset();
 	tr_rcu_thread_begin();

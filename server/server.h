@@ -6,7 +6,8 @@
 #include "server/settings.h"
 
 struct tr_server {
-	struct tr_settings settings;
+	struct tr_settings settings; /* as of the start */
+	atomic_bool live_hold;	     /* the exception: a reload can change it */
 	int state_fd;
 	int output_fd;
 	struct tr_uuid store_id;

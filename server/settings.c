@@ -1,8 +1,8 @@
 #include "server/settings.h"
 
 #include "common/base/budget.h"
+#include "common/base/kept_options.h"
 #include "common/base/log.h"
-#include "common/base/options.h"
 #include "common/base/text.h"
 #include "common/io/live_port.h"
 #include "common/io/lttng_port.h"
@@ -23,6 +23,12 @@ struct given {
 	const char *data;
 	const char *live;
 	bool group_by_host;
+};
+
+struct tr_settings_source {
+	struct tr_settings draft;
+	struct given given;
+	struct tr_kept_options *kept;
 };
 
 static const char *default_output(void)
@@ -58,8 +64,6 @@ static bool resolve(struct tr_settings *settings, const struct given *given, str
 
 	if (!resolve_ports(settings, given, err))
 		return false;
-	if (!settings->state && settings->link.enabled)
-		settings->state = tr_state_default();
 	if (outside_files != 0 && outside_files != 4)
 		return tr_fail(err, TR_FAULT_USAGE,
 			       "an outside authority needs all of --cert, --key, --ca and --roles");
@@ -76,8 +80,8 @@ static bool resolve(struct tr_settings *settings, const struct given *given, str
 	return tr_budget_check_limit(settings->buffer_memory, err);
 }
 
-static bool parse_options(struct tr_settings *settings, struct given *given, int argc, char **argv,
-			  int *status)
+static struct tr_kept_options *parse_options(struct tr_settings *settings, struct given *given,
+					     int argc, char **argv, int *status)
 {
 	const struct tr_option options[] = {
 		TR_STATE_OPTION(&settings->state),
@@ -98,7 +102,7 @@ static bool parse_options(struct tr_settings *settings, struct given *given, int
 		{ "live-hold", 0, NULL,
 		  "hold a viewer's poll until there is news: less delay\non a terminal, more into "
 		  "a pipe",
-		  .flag = &settings->live_hold },
+		  .flag = &settings->live_hold, .reloadable = true },
 		{ "cert", 0, "FILE", "the relay's certificate, from an outside authority",
 		  .text = &settings->outside.certificate },
 		{ "key", 0, "FILE", "its private key", .text = &settings->outside.key },
@@ -137,7 +141,8 @@ static bool parse_options(struct tr_settings *settings, struct given *given, int
 		  .flag = &settings->dynamic_ports },
 		{ "group", 'g', "NAME", "may use LTTng's health socket (default: tracing)",
 		  .text = &settings->health_group },
-		{ "verbose", 'v', NULL, "log more", .flag = &settings->verbose },
+		{ "verbose", 'v', NULL, "log more", .flag = &settings->verbose,
+		  .reloadable = true },
 		{ 0 },
 	};
 	const struct tr_usage usage = {
@@ -146,7 +151,7 @@ static bool parse_options(struct tr_settings *settings, struct given *given, int
 			"The trace relay. It takes traces from agents over TLS, stores them "
 			"as CTF, and\n"
 			"serves them to live viewers. It runs until SIGTERM or SIGINT.\n"
-			"SIGHUP reloads the certificates and roles of an outside authority.\n"
+			"SIGHUP reloads --verbose, --live-hold and an outside authority's files.\n"
 			"Under the name lttng-relayd, -C and -D are on by default and "
 			"--listen is off.",
 		.options = options,
@@ -155,32 +160,79 @@ static bool parse_options(struct tr_settings *settings, struct given *given, int
 		.default_files = tr_lttng_config_files(),
 	};
 
-	return tr_options_parse(&usage, argc, argv, NULL, status);
+	return tr_options_keep(&usage, argc, argv, status);
 }
 
-bool tr_settings_parse(struct tr_settings *settings, int argc, char **argv, int *status)
+static struct tr_settings_source *new_source(bool as_lttng_relayd)
 {
 	static const struct given own = { "*", "off", "off", "127.0.0.1", false };
 	static const struct given lttng_relayd = { "off", "0.0.0.0", "0.0.0.0", "localhost",
 						   false };
-	bool as_lttng_relayd = argc > 0 && strcmp(basename(argv[0]), "lttng-relayd") == 0;
-	struct given given = as_lttng_relayd ? lttng_relayd : own;
+	struct tr_settings_source *source = tr_new(struct tr_settings_source);
+
+	source->given = as_lttng_relayd ? lttng_relayd : own;
+	source->draft = (struct tr_settings){ .as_lttng_relayd = as_lttng_relayd,
+					      .state = as_lttng_relayd ? NULL : tr_state_default(),
+					      .output = default_output(),
+					      .threads = TR_MIN(tr_core_count(), MAX_THREADS),
+					      .buffer_memory = TR_DEFAULT_BUFFER_MEMORY,
+					      .fd_pool_size = UINT64_MAX,
+					      .health_group = "tracing" };
+	return source;
+}
+
+static bool take_draft(const struct tr_settings_source *source, struct tr_settings *settings,
+		       struct tr_error *err)
+{
+	*settings = source->draft;
+	return resolve(settings, &source->given, err);
+}
+
+static bool parse(struct tr_settings_source *source, struct tr_settings *settings, int argc,
+		  char **argv, int *status)
+{
 	struct tr_error err;
 
-	*settings = (struct tr_settings){ .as_lttng_relayd = as_lttng_relayd,
-					  .state = as_lttng_relayd ? NULL : tr_state_default(),
-					  .output = default_output(),
-					  .threads = TR_MIN(tr_core_count(), MAX_THREADS),
-					  .buffer_memory = TR_DEFAULT_BUFFER_MEMORY,
-					  .fd_pool_size = UINT64_MAX,
-					  .health_group = "tracing" };
-	if (tr_lttng_read_variables(settings, &err)) {
-		if (!parse_options(settings, &given, argc, argv, status))
+	if (tr_lttng_read_variables(&source->draft, &err)) {
+		source->kept = parse_options(&source->draft, &source->given, argc, argv, status);
+		if (!source->kept)
 			return false;
-		if (resolve(settings, &given, &err))
+		if (take_draft(source, settings, &err))
 			return true;
 	}
 	tr_log_error("%s", err.text);
 	*status = TR_EXIT_USAGE;
 	return false;
+}
+
+struct tr_settings_source *tr_settings_parse(struct tr_settings *settings, int argc, char **argv,
+					     int *status)
+{
+	struct tr_settings_source *source =
+		new_source(argc > 0 && strcmp(basename(argv[0]), "lttng-relayd") == 0);
+
+	if (!parse(source, settings, argc, argv, status)) {
+		tr_settings_source_free(source);
+		return NULL;
+	}
+	if (!settings->state && settings->link.enabled)
+		settings->state = tr_state_default();
+	return source;
+}
+
+void tr_settings_source_free(struct tr_settings_source *source)
+{
+	tr_kept_options_free(source->kept);
+	free(source);
+}
+
+bool tr_settings_read_again(struct tr_settings_source *source, struct tr_settings *settings,
+			    struct tr_error *err)
+{
+	return tr_options_read_again(source->kept, err) && take_draft(source, settings, err);
+}
+
+void tr_settings_log_reload(struct tr_settings_source *source)
+{
+	tr_options_log_reload(source->kept);
 }

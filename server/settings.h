@@ -52,6 +52,17 @@ struct tr_settings {
 	struct tr_tcp_settings tcp;
 };
 
-/* Returns false if the program should exit with `*status` now. */
-bool tr_settings_parse(struct tr_settings *settings, int argc, char **argv,
-		       int *status) TR_MUST_CHECK;
+/* What they came from. */
+struct tr_settings_source;
+
+/* Returns NULL if the program should exit with `*status` now. */
+struct tr_settings_source *tr_settings_parse(struct tr_settings *settings, int argc, char **argv,
+					     int *status);
+void tr_settings_source_free(struct tr_settings_source *source);
+
+/* From one thread at a time. It blocks. Only `verbose` and `live_hold` may be taken up. */
+bool tr_settings_read_again(struct tr_settings_source *source, struct tr_settings *settings,
+			    struct tr_error *err) TR_MUST_CHECK;
+
+/* Once those are in force. */
+void tr_settings_log_reload(struct tr_settings_source *source);

@@ -11,6 +11,11 @@ void tr_outbox_poke(struct tr_outbox *outbox)
 	tr_loop_post(outbox->agent->loop, &outbox->advance);
 }
 
+static uint64_t file_size(const struct tr_agent_settings *settings)
+{
+	return TR_MIN(settings->spool_size / FILES_PER_SPOOL, MAX_FILE_SIZE);
+}
+
 static void account_for(struct tr_outbox *outbox, uint64_t bytes)
 {
 	outbox->agent->spool_bytes += bytes - outbox->accounted_bytes;
@@ -157,6 +162,8 @@ static void start_run_if_needed(struct tr_outbox *outbox)
 	    durable <= outbox->released && !outbox->wants_successor && !outbox->wants_sync &&
 	    (wanted == 0 || wanted >= outbox->spooled.end))
 		return;
+	tr_spool_adjust(outbox->spool, outbox->agent->settings.codec,
+			file_size(&outbox->agent->settings));
 	outbox->run = (struct tr_spool_run){
 		.load = outbox->wants_load,
 		.drafts = tr_drafts_take(&outbox->drafts),
@@ -293,8 +300,7 @@ struct tr_outbox *tr_outbox_new(struct tr_agent *agent, const struct tr_uuid *na
 
 	outbox->agent = agent;
 	outbox->label = label;
-	outbox->spool = tr_spool_new(agent->state_fd, name, settings->codec,
-				     TR_MIN(settings->spool_size / FILES_PER_SPOOL, MAX_FILE_SIZE));
+	outbox->spool = tr_spool_new(agent->state_fd, name, settings->codec, file_size(settings));
 	outbox->spooled = tr_spool_status(outbox->spool);
 	tr_beacons_init(&outbox->beacons);
 	outbox->advance = (struct tr_task){ .run = advance, .context = outbox };

@@ -73,6 +73,12 @@ struct tr_spool *tr_spool_new(int state_fd, const struct tr_uuid *name, enum tr_
 	return spool;
 }
 
+void tr_spool_adjust(struct tr_spool *spool, enum tr_codec codec, uint64_t file_size)
+{
+	spool->codec = codec;
+	spool->file_size = file_size;
+}
+
 static void release_files(struct tr_spool *spool)
 {
 	for (size_t i = 0; i < spool->file_count; i++)

@@ -28,6 +28,9 @@ struct tr_spool_status {
 struct tr_spool *tr_spool_new(int state_fd, const struct tr_uuid *name, enum tr_codec codec,
 			      uint64_t file_size);
 
+/* For the batches and files that are made from now on. */
+void tr_spool_adjust(struct tr_spool *spool, enum tr_codec codec, uint64_t file_size);
+
 /* Finds what an earlier run left. Damage ends the spool early, with a warning. */
 bool tr_spool_load(struct tr_spool *spool, struct tr_error *err) TR_MUST_CHECK;
 

@@ -9,7 +9,7 @@
 #define MAX_LINE 2048
 
 static const char *program_name = "tracerelay";
-static enum tr_log_level threshold = TR_LOG_INFO;
+static _Atomic enum tr_log_level threshold = TR_LOG_INFO;
 static bool timestamped;
 
 void tr_log_set_program(const char *program)
@@ -20,6 +20,11 @@ void tr_log_set_program(const char *program)
 void tr_log_as_daemon(bool verbose)
 {
 	timestamped = true;
+	tr_log_set_verbose(verbose);
+}
+
+void tr_log_set_verbose(bool verbose)
+{
 	threshold = verbose ? TR_LOG_DEBUG : TR_LOG_INFO;
 }
 

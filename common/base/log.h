@@ -16,6 +16,9 @@ void tr_log_set_program(const char *program);
 /* From now on lines start with the time and level. `verbose` admits TR_LOG_DEBUG. */
 void tr_log_as_daemon(bool verbose);
 
+/* From any thread. */
+void tr_log_set_verbose(bool verbose);
+
 void tr_log(enum tr_log_level level, const char *format, ...) TR_PRINTF(2, 3);
 
 #define tr_log_error(...) tr_log(TR_LOG_ERROR, __VA_ARGS__)

@@ -40,6 +40,16 @@ struct command_line {
 static char **kept_texts;
 static size_t kept_count;
 
+/* Each text is kept once, so that reloads add only what is new. */
+static const char *keep(const char *text)
+{
+	for (size_t i = 0; i < kept_count; i++)
+		if (strcmp(kept_texts[i], text) == 0)
+			return kept_texts[i];
+	TR_APPEND(kept_texts, kept_count, tr_strdup(text));
+	return kept_texts[kept_count - 1];
+}
+
 static int fold(char letter)
 {
 	return letter == '_' ? '-' : tolower((unsigned char)letter);
@@ -67,8 +77,7 @@ bool tr_option_assign(const struct tr_option *option, const char *value, struct 
 		return tr_parse_size(value, option->size, err);
 	if (option->duration_ms)
 		return tr_parse_duration(value, option->duration_ms, err);
-	TR_APPEND(kept_texts, kept_count, tr_strdup(value));
-	*option->text = kept_texts[kept_count - 1];
+	*option->text = keep(value);
 	return true;
 }
 
@@ -170,7 +179,7 @@ static const char *last_given(const struct command_line *line, const struct tr_o
 }
 
 static bool apply_files(const struct tr_usage *usage, const struct command_line *line,
-			struct tr_error *err)
+			const char *folder, struct tr_error *err)
 {
 	const char *path = last_given(line, CONFIG_OPTION);
 
@@ -179,7 +188,12 @@ static bool apply_files(const struct tr_usage *usage, const struct command_line 
 			return false;
 	if (!path)
 		path = getenv("TRACERELAY_CONFIG");
-	return !path || !*path || tr_config_apply(usage, path, false, err);
+	if (!path || !*path)
+		return true;
+	char *whole = folder && *path != '/' ? tr_format("%s/%s", folder, path) : tr_strdup(path);
+	bool applied = tr_config_apply(usage, whole, false, err);
+	free(whole);
+	return applied;
 }
 
 static bool apply_variable_and_argument(const struct tr_option *option,
@@ -199,8 +213,8 @@ static bool apply_variable_and_argument(const struct tr_option *option,
 	return false;
 }
 
-static bool apply(const struct tr_usage *usage, const struct command_line *line,
-		  const char **operands, struct tr_error *err)
+static bool take_operands(const struct tr_usage *usage, const struct command_line *line,
+			  const char **operands, struct tr_error *err)
 {
 	if (line->operand_count > usage->operand_count)
 		return tr_fail(err, TR_FAULT_USAGE, "unexpected word '%s'",
@@ -209,7 +223,13 @@ static bool apply(const struct tr_usage *usage, const struct command_line *line,
 		return tr_fail(err, TR_FAULT_USAGE, "expected %s", usage->operands);
 	for (size_t i = 0; i < line->operand_count; i++)
 		operands[i] = line->operands[i];
-	if (!apply_files(usage, line, err))
+	return true;
+}
+
+static bool apply(const struct tr_usage *usage, const struct command_line *line, const char *folder,
+		  struct tr_error *err)
+{
+	if (!apply_files(usage, line, folder, err))
 		return false;
 	for (const struct tr_option *option = usage->options; option->name; option++)
 		if (!apply_variable_and_argument(option, line, err))
@@ -230,7 +250,8 @@ bool tr_options_parse(const struct tr_usage *usage, int argc, char **argv, const
 		print_help(usage);
 	} else if (last_given(&line, VERSION_OPTION)) {
 		puts(PACKAGE_STRING);
-	} else if (split && apply(usage, &line, operands, &err)) {
+	} else if (split && take_operands(usage, &line, operands, &err) &&
+		   apply(usage, &line, NULL, &err)) {
 		proceed = true;
 	} else {
 		tr_log_error("%s (see '%s --help')", err.text, usage->command);
@@ -238,4 +259,15 @@ bool tr_options_parse(const struct tr_usage *usage, int argc, char **argv, const
 	}
 	free(line.options);
 	return proceed;
+}
+
+bool tr_options_apply(const struct tr_usage *usage, int argc, char **argv, const char *folder,
+		      struct tr_error *err)
+{
+	struct command_line line = { 0 };
+	bool applied = split_command_line(usage, argc, argv, &line, err) &&
+		       apply(usage, &line, folder, err);
+
+	free(line.options);
+	return applied;
 }

@@ -22,6 +22,7 @@ struct tr_option {
 	uint64_t *number;
 	uint64_t *size;
 	uint64_t *duration_ms;
+	bool reloadable; /* a running daemon takes up a new value */
 };
 
 struct tr_usage {
@@ -47,6 +48,10 @@ struct tr_usage {
  */
 bool tr_options_parse(const struct tr_usage *usage, int argc, char **argv, const char **operands,
 		      int *status) TR_MUST_CHECK;
+
+/* The same for a line that was good before, and with a relative --config taken from `folder`. */
+bool tr_options_apply(const struct tr_usage *usage, int argc, char **argv, const char *folder,
+		      struct tr_error *err) TR_MUST_CHECK;
 
 /* Shared with config.c. Names match in any letter case, and with `_` for `-`. */
 const struct tr_option *tr_option_find(const struct tr_usage *usage, const char *name);

@@ -19,6 +19,7 @@ struct tr_live_connection {
 	struct tr_live_viewer *viewer;
 	void *context;		/* the source's */
 	struct tr_timer *timer; /* limits the wait for the greeting, and then each hold */
+	bool holds;
 	bool hold_expired;
 	struct tr_task stop;
 	struct tr_error err;
@@ -72,7 +73,7 @@ static bool step(struct tr_live_connection *connection)
 
 	switch (tr_live_viewer_step(connection->viewer, tr_socket_input(socket),
 				    tr_socket_output(socket),
-				    connection->port->hold && !connection->hold_expired)) {
+				    connection->holds && !connection->hold_expired)) {
 	case TR_LIVE_STEP_REPLIED:
 		tr_timer_stop(connection->timer);
 		connection->hold_expired = false;
@@ -136,6 +137,7 @@ static void on_accept(void *context, struct tr_loop *loop, int fd)
 	struct tr_live_connection *connection = tr_new(struct tr_live_connection);
 	connection->port = port;
 	connection->loop = loop;
+	connection->holds = port->hold && *port->hold;
 	connection->socket = tr_socket_new(loop, fd, on_ready, connection);
 	connection->context = port->open(port, connection, loop, &connection->err);
 	connection->viewer =
@@ -155,6 +157,11 @@ void tr_live_port_serve(struct tr_live_port *port, struct tr_loop *const *loops,
 void tr_live_connection_wake(struct tr_live_connection *connection)
 {
 	tr_socket_wake(connection->socket);
+}
+
+bool tr_live_connection_holds(const struct tr_live_connection *connection)
+{
+	return connection->holds;
 }
 
 const char *tr_live_connection_peer(const struct tr_live_connection *connection)

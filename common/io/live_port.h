@@ -12,7 +12,9 @@ struct tr_live_connection;
 /* Its owner sets all but the last field, and keeps it in place until the loops have ended. */
 struct tr_live_port {
 	const struct tr_live_source *source;
-	bool hold; /* lets replies about idle streams wait for news */
+	/* Or NULL. Lets replies about idle streams wait for news. It is read as a viewer connects.
+	 */
+	const atomic_bool *hold;
 
 	/* Makes the source's context for one viewer. `err` is valid until close(). */
 	void *(*open)(struct tr_live_port *port, struct tr_live_connection *connection,
@@ -29,6 +31,9 @@ void tr_live_port_serve(struct tr_live_port *port, struct tr_loop *const *loops,
 
 /* From any thread: the source has an answer, or news. */
 void tr_live_connection_wake(struct tr_live_connection *connection);
+
+/* Whether its replies may wait for news. This never changes. */
+bool tr_live_connection_holds(const struct tr_live_connection *connection);
 
 /* The viewer's address, for the log. */
 const char *tr_live_connection_peer(const struct tr_live_connection *connection);

@@ -115,10 +115,8 @@ static void reload(void *context)
 
 void tr_clerk_reload(struct tr_clerk *clerk, struct tr_loop *loop)
 {
-	if (clerk->authority) {
-		tr_log_info("the relay is its own authority, so it has no certificates to reload");
+	if (clerk->authority)
 		return;
-	}
 	struct tr_errand *errand = tr_new(struct tr_errand);
 	errand->clerk = clerk;
 	errand->job = (struct tr_job){ .work = reload, .done = free, .context = errand };

@@ -55,7 +55,7 @@ static void open_feed(struct viewer *viewer, uint64_t id, const struct tr_sessio
 	feed->label = tr_format("%s/%s", session->description.host, opened->name);
 	feed->catalog = catalog;
 	feed->watcher = (struct tr_watcher){ .notify = on_news, .context = viewer->connection };
-	if (viewer->server->settings.live_hold)
+	if (tr_live_connection_holds(viewer->connection))
 		tr_catalog_watch(catalog, &feed->watcher);
 	to->feed = feed;
 	to->run = session->number;
@@ -88,7 +88,7 @@ static void detach(void *context, void *opaque)
 	const struct viewer *viewer = context;
 	struct feed *feed = opaque;
 
-	if (viewer->server->settings.live_hold)
+	if (tr_live_connection_holds(viewer->connection))
 		tr_catalog_unwatch(feed->catalog, &feed->watcher);
 	if (feed->counted)
 		tr_offer_count_viewer(feed->offer, false);
@@ -286,6 +286,6 @@ void tr_live_serve(struct tr_server *server, int listening_fd)
 	};
 
 	port.server = server;
-	port.port.hold = server->settings.live_hold;
+	port.port.hold = &server->live_hold;
 	tr_live_port_serve(&port.port, server->loops, server->loop_count, listening_fd);
 }

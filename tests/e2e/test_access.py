@@ -153,6 +153,7 @@ def test_client_that_reads_no_reply_is_no_longer_read(rig):
     assert relay.is_serving()
 
 
+@pytest.mark.threads
 def test_no_connection_outlives_a_revocation_that_it_races(rig):
     relay = rig.relay("--threads", "2")
     context = tls_context(native.read_identity(Member.enrol(relay, "web1").state))
@@ -183,7 +184,7 @@ def test_connections_of_one_peer_are_limited(rig):
     greedy, other = Member.enrol(relay, "greedy"), Member.enrol(relay, "other")
     links = [greedy.connect().greet() for _ in range(32)]
     assert_refusal(greedy.connect().ask(native.HELLO, {1: 1}), LIMIT, "limit of 32 connections")
-    other.command("status")
+    other.command("status", "--remote")
     assert links[0].ask(native.STATUS)[0] == native.STATUS_REPLY
 
 
@@ -200,6 +201,7 @@ def test_tracer_writes_under_its_own_name_whatever_its_host_is_called(rig):
     assert_ticks(read_ticks(relay.output / "web1%other"), {"tick": 100})
 
 
+@pytest.mark.threads
 def test_revoke_cuts_a_streaming_agent(rig):
     relay = rig.relay()
     agent = rig.agent(relay, "--stop-wait", "0")

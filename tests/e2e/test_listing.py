@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from rig import native, wait_for
 from rig.member import Member, failure
 from rig.producer import SUCCESS, Producer
@@ -43,6 +45,7 @@ def listed_names(member, *arguments):
     return [f"{session['host']}/{session['name']}" for session in sessions]
 
 
+@pytest.mark.threads
 def test_listing_matches_the_disk_through_a_ring_and_a_restart(route):
     relay = route.relay
     assert relay.command("ls").stdout == "No sessions yet.\n"
@@ -78,6 +81,7 @@ def test_listing_matches_the_disk_through_a_ring_and_a_restart(route):
     assert re.search(r"^web1 +test +ended +live .* none$", text, re.M) and "ticks_0: " in text
 
 
+@pytest.mark.threads
 def test_gaps_and_a_lost_agent_show_and_outlast_the_relay(rig):
     relay = rig.relay()
     agent = rig.agent(relay, "--spool-size", "64K", "--compress", "off", "--stop-wait", "0")

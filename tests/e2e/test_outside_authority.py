@@ -1,7 +1,5 @@
 """A relay and its peers with certificates from the operator's own authority."""
 
-import signal
-
 import pytest
 
 from rig import assert_ticks, native, wait_for
@@ -33,17 +31,13 @@ class Site:
     def connect(self, name):
         return Link(self.relay, tls_context(self.authority.issue(name))).greet()
 
-    def reload(self, outcome):
-        before = self.relay.log.count(outcome)
-        self.relay.process.send_signal(signal.SIGHUP)
-        wait_for(lambda: self.relay.log.count(outcome) > before, outcome)
-
 
 @pytest.fixture
 def site(rig):
     return Site(rig)
 
 
+@pytest.mark.threads
 def test_session_streams_through_a_reload(rig, site):
     agent = Agent(rig.host)
     agent.command("join", "localhost", *site.files("web1"))
@@ -52,7 +46,7 @@ def test_session_streams_through_a_reload(rig, site):
     session = tracer.session(agent.url)
     ticker = tracer.start_ticker()
     site.files("localhost")
-    site.reload("connections cut: 0")
+    site.relay.reload("connections cut: 0")
     count = ticker.stop()
     session.destroy()
     agent.flush()
@@ -67,7 +61,7 @@ def test_both_sides_make_the_ordinary_checks(site):
     assert "address mismatch" in site.refusal("127.0.0.1", site.files("web1"))
     assert "--key" in site.refusal("localhost", [*site.files("web1"), "--key", "bob.key"])
     site.files("localhost", expired=True)
-    site.reload("reloaded")
+    site.relay.reload("reloaded the certificates")
     assert "relay's certificate is not valid" in site.refusal("localhost", site.files("web1"))
 
 
@@ -77,15 +71,15 @@ def test_roles_come_from_the_file_and_a_bad_one_changes_nothing(site):
     assert_refusal(ann.ask(native.REVOKE, {1: b"web1"}), native.BAD_REQUEST, "--roles")
 
     site.roles.write_text("ann = boss\n")
-    site.reload("kept the old certificates and roles: roles, line 1")
+    site.relay.reload("kept the old certificates and roles: roles, line 1")
     site.roles.write_text("ann = viewer\nbob = admin\n")
     (site.dir / "localhost.key").write_text("torn")
-    site.reload("kept the old certificates and roles: cannot use localhost.key")
+    site.relay.reload("kept the old certificates and roles: cannot use localhost.key")
     assert web1.ask(native.STATUS)[0] == native.STATUS_REPLY
     assert site.connect("ann").ask(native.LIST_PEERS)[0] == native.PEER_LIST
 
     site.files("localhost")
-    site.reload("reloaded")
+    site.relay.reload("reloaded the certificates")
     assert_refusal(web1.receive(), DENIED, "no role here")
     assert_refusal(ann.receive(), DENIED, "has changed")
     assert site.connect("bob").ask(native.LIST_PEERS)[0] == native.PEER_LIST
@@ -98,13 +92,13 @@ def test_roles_file_limits_a_viewer_and_a_new_limit_cuts_it(rig, site):
     rig.tracer().session(agent.url)
     wait_for(site.relay.sessions, "the session")
     site.roles.write_text("web1 = tracer\nann = viewer db*, web?  # on call\n")
-    site.reload("reloaded")
+    site.relay.reload("reloaded the certificates")
     ann = site.connect("ann")
     assert ann.ask(native.LIST_SESSIONS)[1]
     assert site.relay.peers()[0]["hosts"] == ["db*", "web?"]
 
     site.roles.write_text("web1 = tracer\nann = viewer db*\n")
-    site.reload("connections cut: 1")
+    site.relay.reload("connections cut: 1")
     assert_refusal(ann.receive(), DENIED, "has changed")
     assert site.connect("ann").ask(native.LIST_SESSIONS) == (native.SESSION_LIST, {})
     agent.stop()

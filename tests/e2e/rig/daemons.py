@@ -1,6 +1,7 @@
 """The relay and the agent, as an operator runs them."""
 
 import json
+import signal
 import socket
 
 from .trace import read_ticks
@@ -69,6 +70,13 @@ class Daemon:
     def wait_for_log(self, text):
         self.process.wait_until(lambda: text in self.log, f"{text!r} was logged")
 
+    def reload(self, outcome="reloaded the settings"):
+        """Sends SIGHUP, and returns what was logged from then until `outcome` was."""
+        start = len(self.log)
+        self.process.send_signal(signal.SIGHUP)
+        self.process.wait_until(lambda: outcome in self.log[start:], f"{outcome!r} was logged")
+        return self.log[start:]
+
 
 class Relay(Daemon):
     """tracerelayd. `plain` is True for LTTng's default ports, or a (control, data) pair."""
@@ -132,10 +140,6 @@ class Agent(Daemon):
     def url(self):
         """What `lttng create --set-url` takes."""
         return _lttng_url(self.lttng_ports)
-
-    def is_serving(self):
-        # Until the agent has its socket, `status` would ask the relay.
-        return (self.state / "agent.sock").exists() and super().is_serving()
 
     def join(self, port, token, **options):
         return self.command("join", f"127.0.0.1:{port}", token, **options)

@@ -1,0 +1,251 @@
+#include "common/base/config.h"
+#include "common/base/kept_options.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+#include "tests/unit/suites.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static struct {
+	const char *output;
+	bool verbose;
+	uint64_t threads;
+	uint64_t size;
+	uint64_t wait_ms;
+} got = { .output = "default", .threads = 1 };
+
+static const struct tr_option options[] = {
+	{ "output", 'o', "DIR", "", .text = &got.output },
+	{ "verbose", 'v', NULL, "", .flag = &got.verbose, .reloadable = true },
+	{ "threads", 0, "N", "", .number = &got.threads },
+	{ "spool-size", 0, "SIZE", "", .size = &got.size },
+	{ "stop-wait", 0, "TIME", "", .duration_ms = &got.wait_ms },
+	{ 0 },
+};
+static struct tr_usage usage = {
+	.command = "test", .options = options, .section = "relayd", .strict = true
+};
+static struct tr_error err;
+static const char *operands[2];
+
+static void write_bytes(const char *name, const char *bytes, size_t size)
+{
+	ck_assert_int_eq(chdir(tr_test_folder()), 0);
+	FILE *file = fopen(name, "we");
+	ck_assert_ptr_nonnull(file);
+	ck_assert_uint_eq(fwrite(bytes, 1, size, file), size);
+	ck_assert_int_eq(fclose(file), 0);
+}
+
+static void write_file(const char *name, const char *text)
+{
+	write_bytes(name, text, strlen(text));
+}
+
+static bool apply(const char *text)
+{
+	write_file("conf", text);
+	return tr_config_apply(&usage, "conf", false, &err);
+}
+
+/* Sends the log to a file, of which logged() returns what is new. */
+static FILE *log_file;
+
+static void capture_log(void)
+{
+	log_file = tmpfile();
+	ck_assert_ptr_nonnull(log_file);
+	ck_assert_int_eq(dup2(fileno(log_file), STDERR_FILENO), STDERR_FILENO);
+}
+
+static const char *logged(void)
+{
+	static char text[1024];
+	static off_t seen;
+	ssize_t size = pread(fileno(log_file), text, sizeof(text) - 1, seen);
+
+	ck_assert_int_ge(size, 0);
+	seen += size;
+	text[size] = '\0';
+	return text;
+}
+
+/* Takes words with spaces between them. Returns the exit status, or -1 to go on. */
+static int parse(const char *line)
+{
+	static char words[256];
+	char *argv[16] = { (char *)"test" };
+	int argc = 1;
+	int status = 0;
+
+	tr_text_print(words, sizeof(words), "%s", line);
+	for (char *rest = words; rest && *rest;)
+		argv[argc++] = strsep(&rest, " ");
+	return tr_options_parse(&usage, argc, argv, operands, &status) ? -1 : status;
+}
+
+START_TEST(command_line_wins_over_variables_and_those_over_files)
+{
+	static const char *const defaults[] = { "missing", "first", NULL };
+
+	usage.default_files = defaults;
+	write_file("first", "verbose = yes\n[relayd]\nstop-wait = 2s\nspool-size = 1\n");
+	write_file("conf", "output = file\nthreads = 2\nspool-size = 1.5K\n");
+	setenv("TRACERELAY_CONFIG", "conf", 1);
+	setenv("TRACERELAY_OUTPUT", "variable", 1);
+	setenv("TRACERELAY_THREADS", "3", 1);
+	setenv("TRACERELAY_SPOOL_SIZE", "", 1);
+	ck_assert_int_eq(parse("-o early --output=line"), -1);
+	ck_assert_str_eq(got.output, "line");
+	ck_assert_uint_eq(got.threads, 3);
+	ck_assert_uint_eq(got.size, 1536);
+	ck_assert_uint_eq(got.wait_ms, 2000);
+	ck_assert(!got.verbose);
+}
+END_TEST
+
+START_TEST(options_may_follow_operands)
+{
+	usage.operands = "HOST [TOKEN]";
+	usage.operand_count = 2;
+	usage.optional_operands = 1;
+	ck_assert_int_eq(parse("host -v"), -1);
+	ck_assert_str_eq(operands[0], "host");
+	ck_assert(got.verbose && !operands[1]);
+	ck_assert_int_eq(parse("host -- -o"), -1);
+	ck_assert_str_eq(operands[1], "-o");
+	capture_log();
+	ck_assert_int_eq(parse(""), TR_EXIT_USAGE);
+	ck_assert_ptr_nonnull(strstr(logged(), "expected HOST [TOKEN]"));
+}
+END_TEST
+
+START_TEST(mistakes_are_named)
+{
+	static const char *const cases[][2] = {
+		{ "--colour", "unknown option --colour" },
+		{ "-z", "unknown option -z" },
+		{ "--output", "--output needs a value" },
+		{ "--threads many", "--threads: 'many' is not a whole number" },
+		{ "word", "unexpected word 'word'" },
+		{ "--config /dev/null/conf", "cannot read the configuration file /dev/null/conf" },
+		{ "--config /", "cannot read the configuration file /: " },
+		{ "-v", "TRACERELAY_STOP_WAIT: " },
+	};
+
+	capture_log();
+	setenv("TRACERELAY_STOP_WAIT", "5", 1);
+	for (size_t i = 0; i < TR_COUNT(cases); i++) {
+		ck_assert_int_eq(parse(cases[i][0]), TR_EXIT_USAGE);
+		const char *text = logged();
+		ck_assert_msg(strstr(text, cases[i][1]), "%s", text);
+	}
+}
+END_TEST
+
+START_TEST(file_is_read_however_it_was_typed_or_saved)
+{
+	static const char *const files[] = {
+		"threads=7\noutput=a b#1",
+		"threads = 7\r\n# note\r\noutput = a b#1\r\n",
+		"threads = 7\r# note\routput = a b#1\r",
+		"\xef\xbb\xbf  threads = 7\n\toutput: a b#1  \n",
+		"[RelayD]  # ours\nTHREADS = '7' ; seven\nOutput = \"a b#1\"  # \"quoted\"\n",
+		"threads\xc2\xa0=\xc2\xa0"
+		"7\noutput = a b#1\t# it's here\n",
+		"threads = 1\noutput = a b#1\n[agent]\nthreads = 9\nkey = \"\n[relayd]\nthreads = "
+		"7",
+	};
+
+	for (size_t i = 0; i < TR_COUNT(files); i++) {
+		got.threads = 0;
+		got.output = "";
+		assert_ok(apply(files[i]), err);
+		ck_assert_uint_eq(got.threads, 7);
+		ck_assert_str_eq(got.output, "a b#1");
+	}
+	assert_ok(apply("output = \"a # b\" # c\nspool_size = 2 KiB\n"), err);
+	ck_assert_str_eq(got.output, "a # b");
+	ck_assert_uint_eq(got.size, 2048);
+}
+END_TEST
+
+START_TEST(bad_file_names_its_first_bad_line)
+{
+	static const char *const cases[][2] = {
+		{ "\r\n\r\ncolour = red\r\n", "conf, line 3: unknown key 'colour'" },
+		{ "verbose\ncolour = red\n", "line 1: expected 'key = value'" },
+		{ "[relayd\n", "line 1: expected" },
+		{ "verbose = maybe\nverbose\n", "line 1: 'maybe' is neither" },
+		{ "output =  # none\n", "'output' has no value" },
+		{ "output = \"a ; b\"\n", "quote is not closed" },
+		{ "[relay]\nthreads = 2\n", "unknown section [relay]; write [relayd]" },
+		{ "[tracerelayd]\nthreads = 2\n", "write [relayd]" },
+		{ "\xff\xfe"
+		  "v",
+		  "UTF-16" },
+	};
+
+	for (size_t i = 0; i < TR_COUNT(cases); i++)
+		assert_fails(apply(cases[i][0]), err, TR_FAULT_USAGE, cases[i][1]);
+	write_bytes("conf", "\noutput = a\0b", 13);
+	assert_fails(tr_config_apply(&usage, "conf", false, &err), err, TR_FAULT_USAGE,
+		     "line 2: this is not a line of text");
+}
+END_TEST
+
+START_TEST(long_value_is_refused_and_long_comment_is_not)
+{
+	char text[1024];
+
+	tr_text_print(text, sizeof(text), "output = %0189d # %0500d\n", 0, 0);
+	assert_ok(apply(text), err);
+	ck_assert_uint_eq(strlen(got.output), 189);
+	tr_text_print(text, sizeof(text), "output = %0190d\n", 0);
+	assert_fails(apply(text), err, TR_FAULT_USAGE, "limit of 198 bytes");
+}
+END_TEST
+
+START_TEST(short_command_shares_a_daemons_file)
+{
+	usage.strict = false;
+	assert_ok(apply("colour = red\nthreads = 4\n"), err);
+	ck_assert_uint_eq(got.threads, 4);
+	assert_fails(apply("[relayd]\ncolour = red\n"), err, TR_FAULT_USAGE, "unknown key");
+}
+END_TEST
+
+START_TEST(reading_again_starts_from_the_defaults)
+{
+	char *argv[] = { (char *)"test", (char *)"-fconf", (char *)"--threads=5" };
+	int status = 0;
+
+	write_file("conf", "output = first\nthreads = 2\n");
+	struct tr_kept_options *kept = tr_options_keep(&usage, 3, argv, &status);
+	ck_assert_ptr_nonnull(kept);
+	write_file("conf", "verbose = on\nthreads = 3\n");
+	ck_assert_int_eq(chdir("/"), 0);
+	capture_log();
+	assert_ok(tr_options_read_again(kept, &err), err);
+	ck_assert_str_eq(got.output, "default");
+	ck_assert(got.verbose && got.threads == 5);
+	tr_options_log_reload(kept);
+	ck_assert_ptr_nonnull(
+		strstr(logged(),
+		       "restart: output\ntracerelay: reloaded the settings; changed: verbose\n"));
+
+	assert_ok(tr_options_read_again(kept, &err), err);
+	tr_options_log_reload(kept);
+	ck_assert_ptr_nonnull(strstr(
+		logged(), "restart: output\ntracerelay: reloaded the settings; changed: none\n"));
+	tr_kept_options_free(kept);
+}
+END_TEST
+
+TR_SUITE("options", command_line_wins_over_variables_and_those_over_files,
+	 options_may_follow_operands, mistakes_are_named,
+	 file_is_read_however_it_was_typed_or_saved, bad_file_names_its_first_bad_line,
+	 long_value_is_refused_and_long_comment_is_not, short_command_shares_a_daemons_file,
+	 reading_again_starts_from_the_defaults)
