@@ -6,7 +6,8 @@ import subprocess
 
 from .wait import DEADLINE, wait_for
 
-SANITIZER_REPORT = re.compile(r"^==\d+==ERROR: |^SUMMARY: \w+Sanitizer|: runtime error: ", re.M)
+SANITIZER_REPORT = re.compile(
+    r"^==\d+==ERROR: |^(SUMMARY|WARNING|FATAL): \w+Sanitizer|: runtime error: ", re.M)
 
 
 class Process:

@@ -45,11 +45,11 @@ class Producer:
             while self.control.recv(4096):
                 pass
 
-    def create_session(self, name="scripted", hostname="web1", base_path=""):
+    def create_session(self, name="scripted", hostname="web1", base_path="", live_period=0):
         """Returns the status."""
         lengths, texts = _texts(name, hostname, base_path)
-        fixed = struct.pack(">IBB16sQQBQ", 0, 0, 0, b"a daemon's UUID!", self.session_id,
-                            CREATED_AT, 0, 0)
+        fixed = struct.pack(">IBB16sQQBQ", live_period, 0, 0, b"a daemon's UUID!",
+                            self.session_id, CREATED_AT, 0, 0)
         self.control.sendall(frame(CREATE_SESSION, lengths + fixed + texts))
         _, status, path_size = self._take(">QII")
         self._take(f"{path_size}s")

@@ -18,6 +18,7 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SANITIZER_ENV = {
     "ASAN_OPTIONS": "detect_leaks=1:exitcode=86",
     "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1:exitcode=86",
+    "TSAN_OPTIONS": f"exitcode=86:suppressions={SOURCE_DIR}/tests/e2e/tsan.supp",
 }
 LOG_LINES_SHOWN = 80
 
