@@ -74,7 +74,8 @@ static struct tr_record decode_packet(const Tracerelay__Packet *body)
 {
 	const Tracerelay__IndexEntry *index = body->index;
 	struct tr_record record = { TR_RECORD_PACKET, body->stream,
-				    .packet = { body->size, body->padding, .has_index = index != NULL } };
+				    .packet = { body->size, body->padding,
+						.has_index = index != NULL } };
 
 	if (index)
 		record.packet.index = (struct tr_index_entry){
@@ -126,12 +127,14 @@ static struct tr_record decode_plainly(const Tracerelay__Record *in)
 					   .stream_moved = { in->stream_moved->has_chunk,
 							     in->stream_moved->chunk } };
 	case TRACERELAY__RECORD__BODY_STREAM_CLOSED:
-		return (struct tr_record){ TR_RECORD_STREAM_CLOSED, .stream = in->stream_closed->stream };
+		return (struct tr_record){ TR_RECORD_STREAM_CLOSED,
+					   .stream = in->stream_closed->stream };
 	case TRACERELAY__RECORD__BODY_METADATA:
 		return (struct tr_record){ TR_RECORD_METADATA, in->metadata->stream,
 					   .metadata = { in->metadata->size } };
 	case TRACERELAY__RECORD__BODY_METADATA_RESET:
-		return (struct tr_record){ TR_RECORD_METADATA_RESET, .stream = in->metadata_reset->stream };
+		return (struct tr_record){ TR_RECORD_METADATA_RESET,
+					   .stream = in->metadata_reset->stream };
 	case TRACERELAY__RECORD__BODY_PACKET:
 		return decode_packet(in->packet);
 	case TRACERELAY__RECORD__BODY_FRAGMENT:
@@ -145,7 +148,8 @@ static struct tr_record decode_plainly(const Tracerelay__Record *in)
 	}
 }
 
-static bool decode_body(const Tracerelay__Record *in, struct tr_record *record, struct tr_error *err)
+static bool decode_body(const Tracerelay__Record *in, struct tr_record *record,
+			struct tr_error *err)
 {
 	*record = decode_plainly(in);
 	switch (in->body_case) {
@@ -156,7 +160,8 @@ static bool decode_body(const Tracerelay__Record *in, struct tr_record *record, 
 	case TRACERELAY__RECORD__BODY_STREAM_OPENED:
 		return decode_stream(in->stream_opened, record, err);
 	default:
-		return record->kind != TR_RECORD_IGNORED || in->ignorable || refuse_unknown("kind", err);
+		return record->kind != TR_RECORD_IGNORED || in->ignorable ||
+		       refuse_unknown("kind", err);
 	}
 }
 

@@ -1,9 +1,10 @@
 #include "proto/record_codec.h"
 
 /* Makes `field` the record's body, with its defaults, and gives a pointer to it. */
-#define BEGIN_BODY(out, KIND, field)                                       \
-	((out)->record.body_case = TRACERELAY__RECORD__BODY_##KIND,        \
-	 tracerelay__##field##__init(&(out)->body.field), (out)->record.field = &(out)->body.field)
+#define BEGIN_BODY(out, KIND, field)                                \
+	((out)->record.body_case = TRACERELAY__RECORD__BODY_##KIND, \
+	 tracerelay__##field##__init(&(out)->body.field),           \
+	 (out)->record.field = &(out)->body.field)
 
 static void encode_session(const struct tr_session_opened *session, struct tr_record_message *out)
 {

@@ -32,8 +32,9 @@ void tr_threads_prepare(struct tr_server *server)
 	server->loops = tr_alloc(server->loop_count, sizeof(struct tr_loop *));
 	for (size_t i = 0; i < server->loop_count; i++)
 		server->loops[i] = tr_loop_new(i);
-	server->workers = tr_workers_new(TR_MAX(WORKERS_PER_LOOP * server->loop_count, MIN_WORKERS),
-					 (struct tr_thread_hooks){ tr_rcu_thread_begin, tr_rcu_thread_end });
+	server->workers =
+		tr_workers_new(TR_MAX(WORKERS_PER_LOOP * server->loop_count, MIN_WORKERS),
+			       (struct tr_thread_hooks){ tr_rcu_thread_begin, tr_rcu_thread_end });
 }
 
 static void leave(void *context)
@@ -97,7 +98,8 @@ void tr_threads_run(struct tr_server *server, bool only_to_stop)
 		stop_loops(&shutdown);
 
 	for (size_t i = 1; i < shutdown.count; i++) {
-		if (pthread_create(&shutdown.runners[i].thread, NULL, run_loop, server->loops[i]) != 0) {
+		if (pthread_create(&shutdown.runners[i].thread, NULL, run_loop, server->loops[i]) !=
+		    0) {
 			tr_log_error("cannot start a thread; lower --threads");
 			abort();
 		}

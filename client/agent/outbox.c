@@ -2,6 +2,8 @@
 #include "client/agent/outbox_internal.h"
 #include "common/base/log.h"
 
+#include <errno.h>
+
 #define UPKEEP_MS 2000
 #define MAX_FILE_SIZE ((uint64_t)4 * TR_MIB)
 #define FILES_PER_SPOOL 16
@@ -85,6 +87,12 @@ static void note_write_result(struct tr_outbox *outbox, const struct tr_spool_ru
 		outbox->write_failed = failed;
 }
 
+static void pause_reading(struct tr_outbox *outbox, const struct tr_error *why)
+{
+	tr_log_warning("%s: %s; trying again", outbox->label, why->text);
+	outbox->read_blocked = true;
+}
+
 static void give_up_on_spool(struct tr_outbox *outbox, struct tr_error *why)
 {
 	tr_error_advise(why,
@@ -135,6 +143,7 @@ static void on_run_done(void *context)
 	if (run->start_successor)
 		note_successor(outbox, run->status.can_branch);
 	outbox->spooled = run->status;
+	outbox->freed = outbox->released;
 	if (run->load)
 		outbox->drafts.last_number = outbox->synced =
 			run->status.end - run->status.shift - 1;
@@ -143,6 +152,9 @@ static void on_run_done(void *context)
 	note_write_result(outbox, run);
 	if (run->read_error.fault == TR_FAULT_DAMAGED && run->status.cut_off)
 		end_at_damage(outbox, &run->read_error);
+	else if (!run->load && run->read_error.fault == TR_FAULT_SYSTEM &&
+		 run->read_error.code != ENOENT)
+		pause_reading(outbox, &run->read_error);
 	else if (run->read_error.fault)
 		give_up_on_spool(outbox, &run->read_error);
 	if (run->connection == outbox->courier.connection)
@@ -155,7 +167,7 @@ static void on_run_done(void *context)
 
 static void start_run_if_needed(struct tr_outbox *outbox)
 {
-	uint64_t wanted = tr_courier_wanted_batch(outbox);
+	uint64_t wanted = outbox->read_blocked ? 0 : tr_courier_wanted_batch(outbox);
 	uint64_t durable = outbox->courier.durable;
 
 	if (!outbox->wants_load && outbox->drafts.count == 0 && !outbox->wants_retry &&
@@ -231,7 +243,7 @@ static bool needs_upkeep(const struct tr_outbox *outbox)
 {
 	uint64_t last = outbox->drafts.last_number;
 
-	return outbox->spooled.unwritten_bytes > 0 ||
+	return outbox->read_blocked || outbox->spooled.unwritten_bytes > 0 ||
 	       (outbox->synced < last && !tr_outbox_is_durable(outbox, last));
 }
 
@@ -239,6 +251,7 @@ static void on_upkeep_due(void *context)
 {
 	struct tr_outbox *outbox = context;
 
+	outbox->read_blocked = false;
 	outbox->wants_retry = outbox->spooled.unwritten_bytes > 0;
 	/* What the relay is about to acknowledge is not worth a sync here. */
 	outbox->wants_sync |=

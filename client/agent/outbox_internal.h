@@ -67,11 +67,13 @@ struct tr_outbox {
 	uint64_t synced;
 	uint64_t upkeep_mark; /* the last batch as of the last upkeep */
 	uint64_t released;    /* by the relay's number */
+	uint64_t freed;	      /* the same, once that run is over */
 	bool wants_load;
 	bool wants_retry;
 	bool wants_sync;
 	bool wants_successor;
 	bool write_failed;
+	bool read_blocked; /* until the next upkeep */
 	bool running;
 	struct tr_spool_run run;
 	struct tr_job job;

@@ -55,12 +55,21 @@ void tr_outboxes_flush(struct tr_agent *agent)
 	tr_outboxes_hurry(agent);
 }
 
+/* Its room in the spool is free again too, for whatever the caller does next. */
+static bool is_flushed(const struct tr_outbox *outbox)
+{
+	if (outbox->flush_awaits_end || !tr_outbox_is_durable(outbox, outbox->flush_mark))
+		return false;
+	return outbox->flush_mark == 0 || outbox->delivered ||
+	       (int64_t)(outbox->flush_mark + outbox->spooled.shift) <= (int64_t)outbox->freed;
+}
+
 bool tr_outboxes_are_flushed(struct tr_agent *agent)
 {
 	const struct tr_outbox *outbox = NULL;
 
 	cds_list_for_each_entry(outbox, &agent->outboxes, link)
-		if (outbox->flush_awaits_end || !tr_outbox_is_durable(outbox, outbox->flush_mark))
+		if (!is_flushed(outbox))
 			return false;
 	return true;
 }

@@ -8,6 +8,7 @@
 	(4 * TR_MIB) /* for the compressor and the local disk, which may slow the source */
 #define MIN_RESERVE ((uint64_t)TR_MIB)
 #define RESERVE_SHARE 8
+#define FLOWING_ALLOWANCE ((uint64_t)16 * TR_MIB)
 #define SLOW_SYNC_MS 1000
 
 static struct tr_outbox *outbox_of(struct tr_sink *sink)
@@ -21,6 +22,19 @@ static enum tr_room room_within(uint64_t used, uint64_t limit)
 		return TR_ROOM_PLENTY;
 	return used - limit < TR_MAX(limit / RESERVE_SHARE, MIN_RESERVE) ? TR_ROOM_RESERVE
 									 : TR_ROOM_NONE;
+}
+
+/* A session that the relay keeps refusing can fill the spool, which those that flow must outlive.
+ */
+static enum tr_room room_in_spool(const struct tr_outbox *outbox)
+{
+	const struct tr_agent *agent = outbox->agent;
+	uint64_t limit = agent->settings.spool_size;
+
+	if (outbox->courier.sending &&
+	    outbox->accounted_bytes < TR_MIN(limit / 2, FLOWING_ALLOWANCE))
+		return TR_ROOM_PLENTY;
+	return room_within(agent->spool_bytes, limit);
 }
 
 static void log_shedding(struct tr_outbox *outbox, bool shedding, enum tr_gap_reason reason)
@@ -44,8 +58,7 @@ static void log_shedding(struct tr_outbox *outbox, bool shedding, enum tr_gap_re
 
 static void add_record(struct tr_outbox *outbox, const struct tr_record *record)
 {
-	const struct tr_agent *agent = outbox->agent;
-	enum tr_room in_spool = room_within(agent->spool_bytes, agent->settings.spool_size);
+	enum tr_room in_spool = room_in_spool(outbox);
 	enum tr_room in_memory = room_within(outbox->spooled.unwritten_bytes, TR_MAX_UNWRITTEN);
 	enum tr_gap_reason reason = in_memory > in_spool ? TR_GAP_SPOOL_FAILED : TR_GAP_SPOOL_FULL;
 	bool passed = tr_shedder_pass(&outbox->shedder, record, TR_MAX(in_spool, in_memory), reason,

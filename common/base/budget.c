@@ -6,14 +6,16 @@
 /* Half of it must hold the queue of a session that is merely ahead of the disk. */
 #define MIN_LIMIT (64 * TR_MIB)
 
-static bool try_take(struct tr_budget *budget, size_t size)
+/* `*assured` is set once a level has promised this much, and those above it then have no say. */
+static bool try_take(struct tr_budget *budget, size_t size, bool *assured)
 {
 	size_t used = atomic_load(&budget->used);
 
 	do {
-		if (size > budget->limit - used)
+		if (!*assured && (used > budget->limit || size > budget->limit - used))
 			return false;
 	} while (!atomic_compare_exchange_weak(&budget->used, &used, used + size));
+	*assured |= used + size <= budget->assured;
 	return true;
 }
 
@@ -25,8 +27,10 @@ static void return_up_to(struct tr_budget *budget, const struct tr_budget *end, 
 
 bool tr_budget_take(struct tr_budget *budget, size_t size, struct tr_error *err)
 {
+	bool assured = false;
+
 	for (struct tr_budget *level = budget; level; level = level->parent) {
-		if (try_take(level, size))
+		if (try_take(level, size, &assured))
 			continue;
 		return_up_to(budget, level, size);
 		return tr_fail(err, TR_FAULT_LIMIT,

@@ -13,6 +13,7 @@ struct tr_budget {
 	size_t limit;
 	const char *scope;	  /* whose limit it is, as in "for one peer" */
 	struct tr_budget *parent; /* or NULL; whatever is taken here is taken there too */
+	size_t assured;		  /* so much can be had here even if that overdraws the parent */
 	atomic_size_t used;
 };
 

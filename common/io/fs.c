@@ -30,6 +30,12 @@ void tr_fs_close(int fd)
 		close(fd);
 }
 
+void tr_fs_repoint(int fd, int other)
+{
+	dup3(other, fd, O_CLOEXEC);
+	close(other);
+}
+
 bool tr_fs_write(int fd, const char *path, uint64_t offset, struct tr_bytes bytes,
 		 struct tr_error *err)
 {
@@ -89,7 +95,13 @@ static bool judge_sync(int status, const char *path, struct tr_error *err)
 
 bool tr_fs_sync(int fd, const char *path, struct tr_error *err)
 {
-	return judge_sync(fdatasync(fd), path, err);
+	struct stat status;
+
+	if (!judge_sync(fdatasync(fd), path, err))
+		return false;
+	if (fstat(fd, &status) == 0 && status.st_nlink == 0)
+		return tr_fail(err, TR_FAULT_DAMAGED, "%s was deleted while in use", path);
+	return true;
 }
 
 bool tr_fs_sync_folder(int at, const char *path, struct tr_error *err)

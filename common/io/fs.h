@@ -24,6 +24,9 @@ int tr_fs_open(int at, const char *path, int flags, mode_t mode, struct tr_error
 /* Accepts -1. */
 void tr_fs_close(int fd);
 
+/* Makes `fd` stand for what `other` does, with no moment at which it is closed. Closes `other`. */
+void tr_fs_repoint(int fd, int other);
+
 bool tr_fs_write(int fd, const char *path, uint64_t offset, struct tr_bytes bytes,
 		 struct tr_error *err) TR_MUST_CHECK;
 
@@ -38,7 +41,9 @@ bool tr_fs_read(int fd, const char *path, uint64_t offset, void *to, size_t size
 /* Cuts the file, or extends it with zeros. */
 bool tr_fs_resize(int fd, const char *path, uint64_t size, struct tr_error *err) TR_MUST_CHECK;
 
-/* A failure is TR_FAULT_DAMAGED: the kernel may have dropped the data, so a retry proves nothing.
+/*
+ * A failure is TR_FAULT_DAMAGED: the kernel may have dropped the data, so a retry proves nothing.
+ * A file that has been deleted fails too.
  */
 bool tr_fs_sync(int fd, const char *path, struct tr_error *err) TR_MUST_CHECK;
 

@@ -42,8 +42,10 @@ static bool unpack(struct tr_feed *feed, struct tr_item *item)
 		return false;
 	tr_blob_put(item->batch);
 	item->batch = NULL;
-	/* This carries the position past the batch, even if all else in it has taken effect before. */
-	if (item->records.count == 0 || (item->number == next.batch && next.record >= item->records.count)) {
+	/* This carries the position past the batch, even if all else in it has taken effect before.
+	 */
+	if (item->records.count == 0 ||
+	    (item->number == next.batch && next.record >= item->records.count)) {
 		tr_records_free(&item->records);
 		tr_records_add(&item->records, &(struct tr_record){ .kind = TR_RECORD_IGNORED });
 	} else if (item->number == next.batch) {
@@ -61,8 +63,8 @@ static bool apply_batch(struct tr_feed *feed, struct tr_item *item)
 		if (after.record == item->records.count)
 			after = (struct tr_position){ item->number + 1, 0 };
 		const struct tr_record *whole = feed->in_hand;
-		if (!whole && !tr_joiner_add(&feed->joiner, &item->records.items[item->next], &whole,
-					     &feed->error))
+		if (!whole && !tr_joiner_add(&feed->joiner, &item->records.items[item->next],
+					     &whole, &feed->error))
 			return false;
 		feed->in_hand = whole;
 		if (whole && !tr_store_apply(feed->store, whole, &after, &feed->error))
@@ -77,7 +79,8 @@ static bool apply_batch(struct tr_feed *feed, struct tr_item *item)
 static bool apply_records(struct tr_feed *feed, struct tr_item *item)
 {
 	for (; item->next < item->records.count; item->next++)
-		if (!tr_store_apply(feed->store, &item->records.items[item->next], NULL, &feed->error))
+		if (!tr_store_apply(feed->store, &item->records.items[item->next], NULL,
+				    &feed->error))
 			return false;
 	feed->records_done += item->records.count;
 	return true;

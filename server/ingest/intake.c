@@ -64,6 +64,7 @@ static void remove_weight(struct tr_intake *intake, size_t weight)
 
 static void update_session_state(struct tr_intake *intake)
 {
+	intake->session->end_batch = intake->store.durable.batch;
 	if (intake->status.ended && intake->store.opened)
 		intake->session->state = TR_SESSION_ENDED;
 	else if (intake->store.opened)
@@ -368,13 +369,14 @@ bool tr_intake_is_full(const struct tr_intake *intake)
 		atomic_load(&intake->server->volume->queued_bytes) >= ALL_QUEUES_TIGHT);
 }
 
-void tr_intake_put_batch(struct tr_intake *intake, struct tr_blob *batch)
+void tr_intake_put_batch(struct tr_intake *intake, struct tr_blob *batch, size_t plain_size)
 {
 	struct tr_item *item = tr_new(struct tr_item);
 
 	item->batch = tr_blob_get(batch);
 	item->number = intake->status.next_batch++;
-	item->weight = sizeof(*item) + batch->size;
+	/* The plain size bounds the work of a run, as the other does its memory. */
+	item->weight = sizeof(*item) + TR_MAX(batch->size, plain_size);
 	cds_list_add_tail(&item->link, &intake->waiting);
 	add_weight(intake, item->weight);
 	advance(intake);

@@ -39,7 +39,7 @@ const struct tr_intake_status *tr_intake_status(const struct tr_intake *intake);
 bool tr_intake_is_full(const struct tr_intake *intake);
 
 /* Takes a reference to the batch whose number is `next_batch`. */
-void tr_intake_put_batch(struct tr_intake *intake, struct tr_blob *batch);
+void tr_intake_put_batch(struct tr_intake *intake, struct tr_blob *batch, size_t plain_size);
 void tr_intake_put_record(struct tr_intake *intake, const struct tr_record *record);
 
 /* Ends the session after what is queued, unless that ends it. */

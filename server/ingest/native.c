@@ -40,6 +40,14 @@ static void answer_and_close(struct tr_client *client, Tracerelay__SessionStatus
 	tr_client_close(client, NULL);
 }
 
+/* A session is also ended when it is found to lack batches, and its sender may ask twice. */
+static void answer_for_ended(struct tr_client *client, uint64_t end_batch, uint64_t oldest_batch)
+{
+	answer_and_close(client, end_batch < oldest_batch
+					 ? TRACERELAY__SESSION_STATUS__STATE__LOST
+					 : TRACERELAY__SESSION_STATUS__STATE__DONE);
+}
+
 /* Returns whether the connection goes on. */
 static bool welcome(struct sender *sender)
 {
@@ -47,7 +55,7 @@ static bool welcome(struct sender *sender)
 	Tracerelay__SessionStatus status = TRACERELAY__SESSION_STATUS__INIT;
 
 	if (intake->ended) {
-		answer_and_close(sender->client, TRACERELAY__SESSION_STATUS__STATE__DONE);
+		answer_for_ended(sender->client, intake->durable_batch + 1, sender->oldest_batch);
 		return false;
 	}
 	if (intake->lost || intake->next_batch < sender->oldest_batch) {
@@ -92,7 +100,7 @@ static bool take_batch(struct sender *sender, struct tr_blob *batch, struct tr_e
 			       " was due; send them in order",
 			       header.number, expected);
 	if (header.number == expected)
-		tr_intake_put_batch(sender->intake, batch);
+		tr_intake_put_batch(sender->intake, batch, header.plain_size);
 	return true;
 }
 
@@ -200,7 +208,7 @@ void tr_native_serve(struct tr_client *client, const struct tr_offer *offer)
 	tr_channel_charge_to(tr_client_channel(client), &account->memory);
 	struct tr_session *session = tr_session_find(server->registry, &key);
 	if (session && session->state == TR_SESSION_ENDED)
-		answer_and_close(client, TRACERELAY__SESSION_STATUS__STATE__DONE);
+		answer_for_ended(client, session->end_batch, offer->oldest_batch);
 	else if (tr_loop_is_stopping(tr_client_loop(client)))
 		tr_client_close(client, NULL);
 	else if (session)

@@ -21,8 +21,8 @@ static void restore_session(void *context, const char *directory)
 	}
 	struct tr_session *original = tr_session_find(server->registry, &summary.key);
 	if (original) {
-		tr_log_warning("%s is a copy of %s; it is left as it is, and is not served", directory,
-			       original->description.directory);
+		tr_log_warning("%s is a copy of %s; it is left as it is, and is not served",
+			       directory, original->description.directory);
 		tr_session_put(original);
 		tr_description_free(&summary.description);
 		return;
@@ -30,6 +30,7 @@ static void restore_session(void *context, const char *directory)
 
 	struct tr_session *session = tr_session_add(server->registry, &summary.key);
 	session->description = summary.description;
+	session->end_batch = summary.next_batch;
 	tr_session_set_totals(session, &summary.totals);
 	session->state = summary.ended ? TR_SESSION_ENDED : TR_SESSION_RECOVERING;
 	if (summary.ended) {

@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+/* Enough for a full queue, whatever the other peers hold. */
+#define ASSURED_MEMORY (16 * TR_MIB)
+
 static int has_name(struct cds_lfht_node *node, const void *name)
 {
 	return strcmp(TR_CONTAINER_OF(node, struct tr_account, node)->name, name) == 0;
@@ -16,6 +19,7 @@ static struct tr_account *add_account(struct tr_registry *registry, const char *
 
 	tr_text_print(account->name, sizeof(account->name), "%s", name);
 	account->memory.limit = registry->memory.limit / 2;
+	account->memory.assured = TR_MIN(ASSURED_MEMORY, registry->memory.limit / 4);
 	account->memory.scope = *name ? "for one peer" : "for plain producers";
 	account->memory.parent = &registry->memory;
 	tr_table_add(registry->accounts, tr_hash_text(name), &account->node);
@@ -52,6 +56,16 @@ bool tr_account_check_streams(struct tr_account *account, struct tr_error *err)
 		       "the limit of %d open streams %s is reached; use per-user buffers, or fewer "
 		       "channels",
 		       TR_MAX_STREAMS_PER_PEER, account->memory.scope);
+}
+
+bool tr_account_check_entries(struct tr_account *account, struct tr_error *err)
+{
+	if (atomic_load(&account->entries) < TR_MAX_ENTRIES_PER_PEER)
+		return true;
+	return tr_fail(err, TR_FAULT_LIMIT,
+		       "the limit of %d streams and files in unfinished sessions %s is reached; "
+		       "destroy long sessions now and then, and create them again",
+		       TR_MAX_ENTRIES_PER_PEER, account->memory.scope);
 }
 
 void tr_accounts_free(struct tr_registry *registry)

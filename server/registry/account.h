@@ -5,8 +5,9 @@
 #include "proto/names.h"
 #include "server/registry/registry.h"
 
-#define TR_MAX_SESSIONS_PER_PEER 4096  /* that have not ended */
-#define TR_MAX_STREAMS_PER_PEER 262144 /* that are open */
+#define TR_MAX_SESSIONS_PER_PEER 4096	/* that have not ended */
+#define TR_MAX_STREAMS_PER_PEER 262144	/* that are open */
+#define TR_MAX_ENTRIES_PER_PEER 4194304 /* chunks, streams and files of its unfinished sessions */
 
 /* Plain producers have no identity, and share the account named "". */
 struct tr_account {
@@ -14,6 +15,7 @@ struct tr_account {
 	struct tr_budget memory;
 	atomic_size_t sessions;
 	atomic_size_t streams;
+	atomic_size_t entries;
 	struct cds_lfht_node node;
 };
 
@@ -23,5 +25,6 @@ struct tr_account *tr_account_of(struct tr_registry *registry, const char *name)
 /* Whether it may have one more. */
 bool tr_account_check_sessions(struct tr_account *account, struct tr_error *err) TR_MUST_CHECK;
 bool tr_account_check_streams(struct tr_account *account, struct tr_error *err) TR_MUST_CHECK;
+bool tr_account_check_entries(struct tr_account *account, struct tr_error *err) TR_MUST_CHECK;
 
 void tr_accounts_free(struct tr_registry *registry);

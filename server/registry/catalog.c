@@ -170,6 +170,8 @@ struct tr_chunk *tr_catalog_add_chunk(struct tr_catalog *catalog, uint64_t id, u
 	chunk->id = id;
 	chunk->opened_at = opened_at;
 	chunk->directory = tr_strdup(directory);
+	CDS_INIT_LIST_HEAD(&chunk->segments);
+	catalog->entries++;
 	tr_catalog_lock(catalog);
 	cds_list_add_tail(&chunk->link, &catalog->chunks);
 	tr_catalog_unlock(catalog);
@@ -188,25 +190,14 @@ void tr_catalog_move_chunk(struct tr_catalog *catalog, struct tr_chunk *chunk,
 	free(old);
 }
 
-static void remove_segments_in(struct tr_catalog *catalog, struct tr_stream *stream,
-			       const struct tr_chunk *chunk)
+void tr_catalog_remove_chunk(struct tr_catalog *catalog, struct tr_chunk *chunk)
 {
 	struct tr_segment *segment = NULL;
 	struct tr_segment *next = NULL;
 
-	cds_list_for_each_entry_safe(segment, next, &stream->segments, link)
-		if (segment->chunk == chunk)
-			tr_catalog_remove_segment(catalog, segment);
-}
-
-void tr_catalog_remove_chunk(struct tr_catalog *catalog, struct tr_chunk *chunk)
-{
-	struct tr_buffer_set *set = NULL;
-	struct tr_stream *stream = NULL;
-
-	cds_list_for_each_entry(set, &catalog->sets, link)
-		cds_list_for_each_entry(stream, &set->streams, in_set)
-			remove_segments_in(catalog, stream, chunk);
+	cds_list_for_each_entry_safe(segment, next, &chunk->segments, in_chunk)
+		tr_catalog_remove_segment(catalog, segment);
+	catalog->entries--;
 	tr_catalog_lock(catalog);
 	cds_list_del(&chunk->link);
 	tr_catalog_unlock(catalog);
@@ -273,6 +264,7 @@ struct tr_stream *tr_catalog_add_stream(struct tr_catalog *catalog, struct tr_bu
 	if (tr_stream_is_metadata(stream))
 		set->metadata = stream;
 	catalog->stream_count++;
+	catalog->entries++;
 	tr_catalog_unlock(catalog);
 	return stream;
 }
@@ -305,6 +297,8 @@ struct tr_segment *tr_catalog_add_segment(struct tr_catalog *catalog, struct tr_
 	segment->file_number = file_number;
 	segment->first_packet = stream->progress.packets;
 	stream->segment = segment;
+	cds_list_add_tail(&segment->in_chunk, &segment->chunk->segments);
+	catalog->entries++;
 	tr_catalog_lock(catalog);
 	cds_list_add_tail(&segment->link, &stream->segments);
 	tr_catalog_unlock(catalog);
@@ -315,6 +309,8 @@ void tr_catalog_remove_segment(struct tr_catalog *catalog, struct tr_segment *se
 {
 	if (segment->stream->segment == segment)
 		segment->stream->segment = NULL;
+	cds_list_del(&segment->in_chunk);
+	catalog->entries--;
 	catalog->totals.bytes -= segment->bytes;
 	catalog->totals.packets -= segment->packets;
 	tr_catalog_lock(catalog);

@@ -22,7 +22,8 @@ struct tr_chunk {
 	uint64_t opened_at;
 	char *directory; /* published; within the session's, or "" for that itself */
 	bool closed;
-	size_t streams; /* that are in it now */
+	size_t streams;		       /* that are in it now */
+	struct cds_list_head segments; /* for the writer */
 	struct cds_list_head link;
 };
 
@@ -36,6 +37,7 @@ struct tr_segment {
 	uint64_t packets; /* published: whole ones, each with its index entry */
 	uint64_t bytes;	  /* published: of those packets, or of whole metadata */
 	struct cds_list_head link;
+	struct cds_list_head in_chunk;
 };
 
 /* How far a stream has come. Packets are counted from 0 over all its files. */
@@ -120,12 +122,12 @@ struct tr_catalog {
 	struct cds_list_head sets;
 	struct cds_list_head chunks; /* oldest first */
 	size_t stream_count;
-	struct tr_records gaps; /* oldest first */
+	struct tr_records gaps;	       /* oldest first */
 	struct tr_stream *first_ready; /* streams that viewers may see; whole groups join at once */
 	struct tr_stream *last_ready;
 	uint64_t latest_time; /* of all its packets and beacons since it was opened or loaded */
-	bool ended;	/* every stream is closed, and none will follow */
-	bool withdrawn; /* after a disk fault: what it says may no longer be on the disk */
+	bool ended;	      /* every stream is closed, and none will follow */
+	bool withdrawn;	      /* after a disk fault: what it says may no longer be on the disk */
 	/*
 	 * Odd while files are being moved or removed. A reader trusts a file that it opened, or
 	 * failed to find, only if this was even and the same before and after.
@@ -134,6 +136,7 @@ struct tr_catalog {
 
 	struct tr_totals totals; /* the writer's, which copies them to the session */
 
+	size_t entries;		       /* for the writer: its chunks, streams and segments */
 	struct cds_lfht *sets_by_path; /* the newest of each path */
 	struct cds_lfht *streams_by_id;
 	pthread_mutex_t watchers_lock;

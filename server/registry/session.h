@@ -38,6 +38,9 @@ struct tr_session {
 
 	struct tr_intake *intake; /* for the session's own loop alone; NULL once it has ended */
 
+	uint64_t
+		end_batch; /* for that loop too: the first batch that it lacks, once it has ended */
+
 	pthread_mutex_t totals_lock;
 	struct tr_totals totals;
 	_Atomic(struct tr_catalog *) catalog;

@@ -102,5 +102,6 @@ void tr_changes_clear(struct tr_store *store)
 	free(changes->streams);
 	free(changes->chunks);
 	free(changes->removed);
-	*changes = (struct tr_changes){ .first_new_gap = store->catalog ? store->catalog->gaps.count : 0 };
+	*changes = (struct tr_changes){ .first_new_gap =
+						store->catalog ? store->catalog->gaps.count : 0 };
 }

@@ -38,27 +38,17 @@ bool tr_store_open_chunk(struct tr_store *store, const struct tr_chunk_opened *o
 			       "the session is at the limit of %d open chunks; rotate less often",
 			       TR_MAX_OPEN_CHUNKS);
 
-	char *directory = top_is_free ? tr_strdup("") :
-					tr_format("%s-%" PRIu64,
-						  tr_chunk_time_text(opened->opened_at).text, opened->chunk);
+	if (!tr_account_check_entries(store->session->account, err))
+		return false;
+
+	char *directory =
+		top_is_free ? tr_strdup("")
+			    : tr_format("%s-%" PRIu64, tr_chunk_time_text(opened->opened_at).text,
+					opened->chunk);
 	tr_catalog_add_chunk(store->catalog, opened->chunk, opened->opened_at, directory);
 	tr_changes_note_chunk(store, opened->chunk);
 	free(directory);
 	return true;
-}
-
-static void visit_segments(struct tr_catalog *catalog, const struct tr_chunk *chunk,
-			   void (*visit)(tr_step *step, const struct tr_segment *segment), tr_step *step)
-{
-	const struct tr_buffer_set *set = NULL;
-	const struct tr_stream *stream = NULL;
-	const struct tr_segment *segment = NULL;
-
-	cds_list_for_each_entry(set, &catalog->sets, link)
-		cds_list_for_each_entry(stream, &set->streams, in_set)
-			cds_list_for_each_entry(segment, &stream->segments, link)
-				if (segment->chunk == chunk)
-					visit(step, segment);
 }
 
 /* Lists the chunk's top folders, such as "ust" and "kernel", as moves that are yet to be placed. */
@@ -79,11 +69,13 @@ static void note_top_folder(tr_step *step, const struct tr_segment *segment)
 static void move_chunk(struct tr_store *store, struct tr_chunk *chunk, const char *directory)
 {
 	tr_step *step = tr_step_add(store);
+	const struct tr_segment *segment = NULL;
 
 	if (*directory)
 		step->make_folder = tr_strdup(directory);
 	step->prune = true;
-	visit_segments(store->catalog, chunk, note_top_folder, step);
+	cds_list_for_each_entry(segment, &chunk->segments, in_chunk)
+		note_top_folder(step, segment);
 	for (size_t i = 0; i < step->n_move_from; i++) {
 		char *top = step->move_from[i];
 		step->move_from[i] = tr_path_join(chunk->directory, top);
@@ -109,9 +101,11 @@ static void delete_chunk(struct tr_store *store, struct tr_chunk *chunk)
 {
 	bool frees_top = !*chunk->directory && !store->has_archived;
 	tr_step *step = tr_step_add(store);
+	const struct tr_segment *segment = NULL;
 
 	step->prune = true;
-	visit_segments(store->catalog, chunk, tr_step_remove_segment, step);
+	cds_list_for_each_entry(segment, &chunk->segments, in_chunk)
+		tr_step_remove_segment(step, segment);
 	tr_catalog_remove_chunk(store->catalog, chunk);
 	if (!frees_top)
 		return;
@@ -131,8 +125,8 @@ bool tr_store_close_chunk(struct tr_store *store, const struct tr_chunk_closed *
 	if (!chunk)
 		return false;
 	if (chunk->streams > 0)
-		return tr_fail(err, TR_FAULT_PROTOCOL, "chunk %" PRIu64 " was closed with streams in it",
-			       closed->chunk);
+		return tr_fail(err, TR_FAULT_PROTOCOL,
+			       "chunk %" PRIu64 " was closed with streams in it", closed->chunk);
 	/* Files are synced by their paths, so that comes before the catalog gives them new ones. */
 	if (closed->fate != TR_CHUNK_KEEP && !tr_store_checkpoint(store, err))
 		return false;

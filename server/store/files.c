@@ -90,9 +90,9 @@ static bool open_files(struct tr_store *store, struct tr_stream *stream, bool wi
 	files->data.fd = tr_fs_open(at, files->data.path, O_WRONLY, 0, err);
 	if (files->data.fd < 0 || !with_index)
 		return files->data.fd >= 0;
-	files->index.fd = stream->segment->packets == 0 ?
-				  create_file(store, files->index.path, 0, err) :
-				  tr_fs_open(at, files->index.path, O_WRONLY, 0, err);
+	files->index.fd = stream->segment->packets == 0
+				  ? create_file(store, files->index.path, 0, err)
+				  : tr_fs_open(at, files->index.path, O_WRONLY, 0, err);
 	return files->index.fd >= 0;
 }
 
@@ -111,7 +111,8 @@ static bool write_entry(const struct tr_stream *stream, const struct tr_index_en
 	if (segment->packets == 0)
 		tr_index_header_put(&out, stream);
 	tr_index_entry_put(&out, stream, segment->bytes, entry);
-	bool written = tr_fs_write(index->fd, index->path, index_size(segment), tr_buffer_bytes(&out), err);
+	bool written = tr_fs_write(index->fd, index->path, index_size(segment),
+				   tr_buffer_bytes(&out), err);
 	tr_buffer_free(&out);
 	return written;
 }
@@ -126,9 +127,9 @@ static void take_back(struct tr_store *store, struct tr_stream *stream, struct t
 	bool undone = tr_fs_resize(files->data.fd, files->data.path, segment->bytes, &undo);
 
 	if (undone && files->index.fd >= 0)
-		undone = segment->packets > 0 ?
-				 tr_fs_resize(files->index.fd, files->index.path, index_size(segment), &undo) :
-				 tr_fs_remove(at, files->index.path, &undo);
+		undone = segment->packets > 0 ? tr_fs_resize(files->index.fd, files->index.path,
+							     index_size(segment), &undo)
+					      : tr_fs_remove(at, files->index.path, &undo);
 	if (undone && tr_stream_is_metadata(stream) && segment->bytes == 0) {
 		undone = tr_fs_remove(at, files->data.path, &undo);
 		tr_catalog_remove_segment(store->catalog, segment);
@@ -137,8 +138,8 @@ static void take_back(struct tr_store *store, struct tr_stream *stream, struct t
 		err->fault = TR_FAULT_DAMAGED;
 }
 
-bool tr_files_append(struct tr_store *store, struct tr_stream *stream, const struct tr_record *record,
-		     struct tr_error *err)
+bool tr_files_append(struct tr_store *store, struct tr_stream *stream,
+		     const struct tr_record *record, struct tr_error *err)
 {
 	bool is_packet = record->kind == TR_RECORD_PACKET;
 	bool with_index = is_packet && record->packet.has_index;
@@ -148,9 +149,10 @@ bool tr_files_append(struct tr_store *store, struct tr_stream *stream, const str
 		return false;
 	}
 	const struct open_file *data = &stream->files->data;
-	bool written = tr_fs_write_padded(data->fd, data->path, stream->segment->bytes, record->payload,
-					  is_packet ? record->packet.padding : 0, err) &&
-		       (!with_index || write_entry(stream, &record->packet.index, err));
+	bool written =
+		tr_fs_write_padded(data->fd, data->path, stream->segment->bytes, record->payload,
+				   is_packet ? record->packet.padding : 0, err) &&
+		(!with_index || write_entry(stream, &record->packet.index, err));
 
 	stream->files->used = true;
 	if (!written)

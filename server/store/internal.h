@@ -33,7 +33,10 @@ struct tr_store {
 	bool ended;
 	bool has_archived;
 	size_t open_streams;
-	tr_step **steps; /* that the files still lack to match the catalog */
+	size_t entries; /* of the catalog, as last told to the account */
+	uint64_t gap_log_period;
+	uint64_t gaps_logged; /* in that */
+	tr_step **steps;      /* that the files still lack to match the catalog */
 	size_t step_count;
 	struct tr_changes changes;
 	struct cds_list_head open_files;

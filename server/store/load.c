@@ -93,13 +93,13 @@ static bool load_segment(struct tr_catalog *catalog, struct tr_stream *stream,
 	struct tr_segment *segment = find_segment(stream, state->serial);
 	struct tr_chunk *chunk = tr_catalog_find_chunk(catalog, state->chunk);
 
-	if (!chunk || (!segment && state->serial <= stream->last_serial))
+	if (!chunk || (segment ? segment->chunk != chunk : state->serial <= stream->last_serial))
 		return inconsistent(err);
 	if (!segment) {
+		tr_stream_enter_chunk(stream, chunk);
 		segment = tr_catalog_add_segment(catalog, stream, state->file_number);
 		segment->serial = stream->last_serial = state->serial;
 	}
-	segment->chunk = chunk;
 	segment->first_packet = state->first_packet;
 	segment->packets = state->packets;
 	segment->bytes = state->bytes;
@@ -267,6 +267,7 @@ static bool summarise_entry(void *context, tr_checkpoint *entry, struct tr_error
 	summary->ended = entry->sealed;
 	if (entry->sealed)
 		return true;
+	summary->next_batch = entry->next_batch;
 	summary->totals = totals_of(entry);
 	if (summary->description.host)
 		return true;

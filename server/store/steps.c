@@ -44,7 +44,8 @@ static void note_gone(struct tr_store *store, const tr_step *step, char *path)
 	tr_changes_note_entry(store, path);
 	for (char *slash; step->prune && (slash = strrchr(path, '/'));) {
 		*slash = '\0';
-		if (!tr_fs_remove_folder(store->volume->fd, path) && tr_fs_exists(store->volume->fd, path))
+		if (!tr_fs_remove_folder(store->volume->fd, path) &&
+		    tr_fs_exists(store->volume->fd, path))
 			return;
 	}
 }

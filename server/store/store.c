@@ -6,6 +6,9 @@
 #include <inttypes.h>
 #include <time.h>
 
+#define GAP_LOG_PERIOD_NS UINT64_C(10000000000)
+#define GAP_LINES_PER_PERIOD 16
+
 struct tr_store *tr_store_new(struct tr_volume *volume, struct tr_session *session)
 {
 	struct tr_store *store = tr_new(struct tr_store);
@@ -17,6 +20,19 @@ struct tr_store *tr_store_new(struct tr_volume *volume, struct tr_session *sessi
 	return store;
 }
 
+static void count_entries(struct tr_store *store, size_t entries)
+{
+	if (store->session && entries != store->entries)
+		atomic_fetch_add(&store->session->account->entries, entries - store->entries);
+	store->entries = entries;
+}
+
+static void publish_counts(struct tr_store *store)
+{
+	tr_session_set_totals(store->session, &store->catalog->totals);
+	count_entries(store, store->catalog->entries);
+}
+
 void tr_store_free(struct tr_store *store)
 {
 	if (!store)
@@ -24,6 +40,7 @@ void tr_store_free(struct tr_store *store)
 	while (!cds_list_empty(&store->open_files))
 		tr_store_close_idle_files(store);
 	tr_store_count_streams(store, 0);
+	count_entries(store, 0);
 	tr_changes_clear(store);
 	tr_steps_free(store);
 	tr_journal_release(&store->journal);
@@ -52,7 +69,7 @@ void tr_store_show(struct tr_store *store)
 	enum tr_session_state state = store->session->state;
 
 	tr_session_set_catalog(store->session, store->catalog);
-	tr_session_set_totals(store->session, &store->catalog->totals);
+	publish_counts(store);
 	if (state <= TR_SESSION_RECOVERING)
 		atomic_compare_exchange_strong(&store->session->state, &state, TR_SESSION_DETACHED);
 }
@@ -123,14 +140,29 @@ static const char *remedy_for(enum tr_gap_reason reason)
 	}
 }
 
+static bool may_log_gap(struct tr_store *store)
+{
+	uint64_t period = unix_nanoseconds() / GAP_LOG_PERIOD_NS;
+
+	if (period != store->gap_log_period)
+		store->gaps_logged = 0;
+	store->gap_log_period = period;
+	if (++store->gaps_logged == GAP_LINES_PER_PERIOD + 1)
+		tr_log_warning("%s: more gaps follow, which 'tracerelay ls --streams' shows",
+			       store->catalog->directory);
+	return store->gaps_logged <= GAP_LINES_PER_PERIOD;
+}
+
 static void note_gap(struct tr_store *store, const struct tr_record *record)
 {
 	const struct tr_stream *stream = tr_catalog_find_stream(store->catalog, record->stream);
 
-	tr_log_warning("%s: gap of %" PRIu64 " packets (%s) in %s/%s: %s",
-		       store->catalog->directory, record->gap.packets,
-		       tr_size_text(record->gap.bytes).text, stream ? stream->set->directory : "*",
-		       stream ? stream->name : "*", remedy_for(record->gap.reason));
+	if (may_log_gap(store))
+		tr_log_warning("%s: gap of %" PRIu64 " packets (%s) in %s/%s: %s",
+			       store->catalog->directory, record->gap.packets,
+			       tr_size_text(record->gap.bytes).text,
+			       stream ? stream->set->directory : "*", stream ? stream->name : "*",
+			       remedy_for(record->gap.reason));
 	if (!tr_catalog_add_gap(store->catalog, record))
 		store->journal.rewrite_at = 0;
 }
@@ -198,7 +230,7 @@ bool tr_store_apply(struct tr_store *store, const struct tr_record *record,
 	if (!tr_store_catch_up(store, err) || !dispatch(store, record, err))
 		return classify_failure(store, err);
 	if (store->catalog)
-		tr_session_set_totals(store->session, &store->catalog->totals);
+		publish_counts(store);
 	if (after)
 		store->next = *after;
 	if (after || record->kind != TR_RECORD_BEACON) {

@@ -67,6 +67,7 @@ struct tr_store_summary {
 	struct tr_description
 		description; /* to free; empty if the session never got a checkpoint */
 	struct tr_totals totals;
+	uint64_t next_batch;
 	bool ended; /* for certain; otherwise it needs recovery */
 };
 

@@ -61,7 +61,8 @@ bool tr_store_open_stream(struct tr_store *store, const struct tr_record *record
 			"the session is at the limit of %d open streams; use per-user buffers, "
 			"or fewer channels",
 			TR_MAX_OPEN_STREAMS);
-	if (!tr_account_check_streams(store->session->account, err))
+	if (!tr_account_check_streams(store->session->account, err) ||
+	    !tr_account_check_entries(store->session->account, err))
 		return false;
 
 	struct tr_buffer_set *set = tr_catalog_find_set(catalog, opened->buffer_set);

@@ -102,6 +102,7 @@ struct tr_volume *tr_volume_open(const char *path, struct tr_registry *registry,
 {
 	struct tr_volume *volume = tr_new(struct tr_volume);
 
+	volume->path = path;
 	volume->fd = -1;
 	volume->lock_fd = -1;
 	volume->registry = registry;
@@ -185,6 +186,26 @@ static char *enter_folder(const struct tr_volume *volume, const char *parent, co
 	}
 }
 
+/* The descriptor of a deleted folder takes no new entries, even once the path exists again. */
+static void retake_folder(struct tr_volume *volume, struct tr_error *err)
+{
+	struct tr_volume fresh = { .fd = -1, .lock_fd = -1 };
+
+	if (tr_fs_exists(volume->fd, MARKER_NAME))
+		return;
+	if (take_folder(&fresh, volume->path, err)) {
+		tr_fs_repoint(volume->fd, fresh.fd);
+		tr_fs_repoint(volume->lock_fd, fresh.lock_fd);
+		tr_error_set(err, TR_FAULT_SYSTEM, "the output folder %s was deleted, and is new",
+			     volume->path);
+		return;
+	}
+	tr_fs_close(fresh.fd);
+	tr_fs_close(fresh.lock_fd);
+	tr_error_prefix(err, "the output folder %s was deleted", volume->path);
+	err->fault = TR_FAULT_SYSTEM;
+}
+
 char *tr_volume_claim(struct tr_volume *volume, const char *host,
 		      const struct tr_session_opened *session, struct tr_error *err)
 {
@@ -203,6 +224,8 @@ char *tr_volume_claim(struct tr_volume *volume, const char *host,
 		free(directory);
 		directory = NULL;
 	}
+	if (!directory && err->code == ENOENT)
+		retake_folder(volume, err);
 	pthread_mutex_unlock(&volume->claiming);
 	free(wanted);
 	return directory;

@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 struct tr_volume {
+	const char *path;
 	int fd;
 	int lock_fd;
 	struct tr_uuid id;
@@ -14,13 +15,13 @@ struct tr_volume {
 	bool group_by_session;
 	pthread_mutex_t claiming;
 	atomic_size_t queued_bytes; /* that all sessions together have waiting for it */
-	atomic_long spare_streams; /* how many more may keep their files open between writes */
+	atomic_long spare_streams;  /* how many more may keep their files open between writes */
 };
 
-/* Creates the folder if need be, and makes this process its only relay. */
+/* Creates the folder if need be, and makes this process its only relay. Borrows `path`. */
 struct tr_volume *tr_volume_open(const char *path, struct tr_registry *registry,
-				 bool group_by_session, uint64_t descriptors, struct tr_error *err)
-	TR_MUST_CHECK;
+				 bool group_by_session, uint64_t descriptors,
+				 struct tr_error *err) TR_MUST_CHECK;
 
 /* Accepts NULL. */
 void tr_volume_close(struct tr_volume *volume);
