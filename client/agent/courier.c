@@ -9,13 +9,23 @@
 
 #define MAX_UNSENT (512 * TR_KIB)
 
+/* Batches that are about to be released cannot be promised. */
+static uint64_t oldest_to_offer(const struct tr_outbox *outbox)
+{
+	uint64_t durable = outbox->courier.durable;
+	bool releasing =
+		durable > outbox->released || (outbox->running && outbox->run.release_to > 0);
+
+	return releasing ? TR_MAX(outbox->spooled.oldest, durable + 1) : outbox->spooled.oldest;
+}
+
 static void on_connected(void *context)
 {
 	struct tr_outbox *outbox = context;
 	Tracerelay__SessionOffer offer = TRACERELAY__SESSION_OFFER__INIT;
 
 	offer.id = (ProtobufCBinaryData){ sizeof(outbox->spooled.id), outbox->spooled.id.bytes };
-	offer.oldest_batch = outbox->spooled.oldest;
+	offer.oldest_batch = oldest_to_offer(outbox);
 	tr_uplink_send_hello(outbox->courier.uplink, &offer);
 }
 
