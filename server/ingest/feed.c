@@ -82,7 +82,6 @@ static bool apply_records(struct tr_feed *feed, struct tr_item *item)
 		if (!tr_store_apply(feed->store, &item->records.items[item->next], NULL,
 				    &feed->error))
 			return false;
-	feed->records_done += item->records.count;
 	return true;
 }
 
@@ -95,6 +94,8 @@ static bool apply_items(struct tr_feed *feed)
 		if (!(item->number > 0 ? apply_batch(feed, item) : apply_records(feed, item)) ||
 		    !tr_store_publish(feed->store, &feed->error))
 			return false;
+		if (item->number == 0)
+			feed->records_done += item->records.count;
 		feed->weight_done += drop_item(item);
 	}
 	return tr_store_publish(feed->store, &feed->error) &&
