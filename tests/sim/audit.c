@@ -162,6 +162,8 @@ static void note_opening(struct sim_leg *leg)
 {
 	sim_require(leg->erased || leg->acknowledged_batch == 0,
 		    "the relay begins a session anew that it had acknowledged");
+	if (leg->acknowledged_end)
+		leg->session->acknowledged = leg->session->spooled.count;
 	leg->erased = leg->acknowledged_end = false;
 	leg->acknowledged_batch = 0;
 }
@@ -201,7 +203,7 @@ static void audit_store(struct audit *audit, const struct tr_store_summary *summ
 	sim_require(store->ended || may_be_forgotten(session), "%s never ended",
 		    store->catalog->directory);
 	/* An agent that could not save a successor's id starts another one after its restart. */
-	sim_require(*stored == 0 || (session->was_erased && sim_agent.disk->has_failed),
+	sim_require(*stored == 0 || (session->leg_count > 1 && sim_agent.disk->has_failed),
 		    "%s is a second copy", store->catalog->directory);
 	size_t count = leg ? check_leg(leg, store) : check_plain(session, store);
 	*stored = TR_MAX(*stored, count);

@@ -159,9 +159,9 @@ bool sim_agent_is_idle(void)
 
 static void note_if_busy(void *context, struct tr_session *session)
 {
-	*(bool *)context |= session->state == TR_SESSION_OPENING ||
-			    session->state == TR_SESSION_ACTIVE ||
-			    (session->state == TR_SESSION_DETACHED && !*session->key.sender);
+	bool waits_for_agent = session->state == TR_SESSION_DETACHED && *session->key.sender;
+
+	*(bool *)context |= session->state != TR_SESSION_ENDED && !waits_for_agent;
 }
 
 bool sim_relay_is_idle(void)
