@@ -1,17 +1,11 @@
 """The agent's spool is full, its disk is, or it was killed and its spool torn."""
 
-import json
 import re
 
 import pytest
 
 from rig import assert_ticks, parse_ticks, read_ticks
 from rig.faults import SmallDisk
-
-
-def only_session(relay):
-    session, = json.loads(relay.command("ls", "--json").stdout)["sessions"]
-    return session
 
 
 def assert_gap_accounts_for_the_loss(rig, relay, count):
@@ -21,7 +15,7 @@ def assert_gap_accounts_for_the_loss(rig, relay, count):
     assert ticks["after"] == list(range(2000))
     assert 0 < len(ticks["tick"]) < count and ticks["tick"] == sorted(set(ticks["tick"]))
     missing = sum(map(int, re.findall(r"discarded (\d+) packet", reading.stderr)))
-    assert only_session(relay)["gaps"]["packets"] == missing > 0
+    assert relay.sessions()[0]["gaps"]["packets"] == missing > 0
 
 
 @pytest.mark.parametrize("lack", ["spool", "disk"])
@@ -108,6 +102,6 @@ def test_torn_spool_delivers_what_came_before_the_tear(rig, tear):
     kept = len(ticks.get("torn", ()))
     assert kept < 20000
     assert_ticks(ticks, {"first": 1000, "torn": kept} if kept else {"first": 1000})
-    assert "is damaged at byte" in agent.log or "has no whole batch" in agent.log
-    assert only_session(relay)["state"] == "cut-short"
+    assert "what came before it will be sent" in agent.log
+    assert relay.sessions()[0]["state"] == "cut-short"
     assert not list(agent.state.glob("spool/*"))

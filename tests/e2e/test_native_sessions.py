@@ -1,7 +1,8 @@
 """The session protocol as an independent client meets it: resuming, bad input and limits."""
 
-import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -77,7 +78,7 @@ def test_flood_of_gaps_is_counted_but_not_logged(tracer):
     gaps = [record(13, {1: 1, 2: 2})] * 10000
     Sender(tracer).send(batch(1, [*opening(), *gaps], True)).sync(1)
     assert len(warnings(tracer.relay)) < 200
-    session, = json.loads(tracer.relay.command("ls", "--json").stdout)["sessions"]
+    session, = tracer.relay.sessions()
     assert (session["gaps"]["count"], session["gaps"]["packets"]) == (10000, 20000)
 
 
@@ -108,6 +109,11 @@ def test_same_name_and_id_from_another_peer_is_another_session(tracer):
     other.send(batch(1, [*opening(), packet(b"theirs")])).sync(1)
     assert (stored(tracer), stored(tracer, "s-2")) == (b"mine", b"too")
     assert (tracer.relay.output / "web1%db1/s/ctf/c_0").read_bytes() == b"theirs"
+
+
+def peak_memory(daemon):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+) kB", status)[1])
 
 
 def garbled(data):
@@ -158,6 +164,7 @@ def test_bad_batch_closes_its_own_connection_with_one_line(rig, tracer):
     assert stored(tracer, "good") == b"x" * len(BAD_BATCHES)
     assert "\x1b" not in tracer.relay.log and "\nforged" not in tracer.relay.log
     assert not list(rig.dir.rglob("escaped"))
+    assert peak_memory(tracer.relay) < 256 * MIB
 
 
 def test_one_peer_cannot_reserve_the_memory_of_others(rig):

@@ -1,6 +1,5 @@
 """The relay is killed, frozen or loses its disk while real LTTng streams through an agent."""
 
-import json
 import shutil
 import signal
 
@@ -10,10 +9,6 @@ from rig import Route, assert_ticks, parse_ticks, read_ticks, wait_for
 from rig.faults import SmallDisk, injected
 
 RENAME = "?renameat,?renameat2"
-
-
-def listed(relay):
-    return json.loads(relay.command("ls", "--json").stdout)["sessions"]
 
 
 def kill_inside(relay, system_call, count, action):
@@ -170,7 +165,7 @@ def test_failing_disk_acknowledges_nothing(rig, system_call, complaint):
     session.destroy()
     agent.flush()
     assert_ticks(relay.ticks(), {"before": 5000, "during": 5000, "after": 5000})
-    assert len(listed(relay)) == 1
+    assert len(relay.sessions()) == 1
 
 
 @pytest.mark.parametrize("buffers", ["uid", "pid"])
@@ -184,7 +179,7 @@ def test_lost_session_goes_on_in_a_readable_successor(rig, loss, buffers):
     tracer.emit(20000, "before")
     spool, = agent.state.glob("spool/*")
     wait_for(lambda: not (spool / f"{1:020}.batches").exists(), "the first batches to be freed")
-    original, = listed(relay)
+    original, = relay.sessions()
     if loss == "output lost":
         relay.kill()
         shutil.rmtree(relay.output)
@@ -201,7 +196,7 @@ def test_lost_session_goes_on_in_a_readable_successor(rig, loss, buffers):
     ticks = parse_ticks(rig.run("babeltrace2", relay.output).stdout)
     assert ticks["after"] == list(range(5000))
     assert ticks["throughout"] == list(range(ticks["throughout"][0], count))
-    wait_for(lambda: listed(relay)[0]["state"] == "ended", "the successor to end")
-    successor, = listed(relay)
+    wait_for(lambda: relay.sessions()[0]["state"] == "ended", "the successor to end")
+    successor, = relay.sessions()
     assert successor["predecessor"] == original["id"]
     assert successor["gaps"]["count"] == 1

@@ -1,12 +1,13 @@
 """tracerelayd in lttng-relayd's place: its name, options, files and variables."""
 
+import contextlib
 import os
 import re
 import socket
 
 import pytest
 
-from rig import assert_ticks, read_ticks, wait_for
+from rig import DEADLINE, assert_ticks, read_ticks, wait_for
 from rig.daemons import is_listening
 from rig.member import failure
 from rig.viewer import Viewer
@@ -151,3 +152,15 @@ def test_variables_set_directory_keep_alive_and_health_socket(rig, stand_in):
 ])
 def test_bad_settings_are_named(rig, stand_in, arguments, env, words):
     assert words in failure(rig.run(stand_in, *arguments, env=env, check=False), status=2)
+
+
+def test_connections_are_limited_by_the_descriptors(rig, stand_in):
+    relay = serving(rig, "prlimit", "--nofile=128", stand_in, "--threads=1")
+    with contextlib.ExitStack() as stack:
+        links = [stack.enter_context(socket.create_connection(("127.0.0.1", 5342), DEADLINE))
+                 for _ in range(40)]
+        assert links[-1].recv(1) == b""
+        assert relay.stderr.count("the limit of 32 is reached") == 1
+    wait_for(lambda: not rig.run("ss", "-Htn", "sport", "5342").stdout, "them to be closed")
+    record(rig)
+    relay.stop()

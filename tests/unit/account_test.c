@@ -25,6 +25,8 @@ START_TEST(one_peer_gets_at_most_half_and_always_some)
 	first->streams = TR_MAX_STREAMS_PER_PEER;
 	assert_fails(tr_account_check_streams(first, &err), err, TR_FAULT_LIMIT, "open streams");
 	assert_ok(tr_account_check_streams(third, &err), err);
+	third->sessions = TR_MAX_SESSIONS_PER_PEER;
+	assert_fails(tr_account_check_sessions(third, &err), err, TR_FAULT_LIMIT, "sessions");
 	third->entries = TR_MAX_ENTRIES_PER_PEER;
 	assert_fails(tr_account_check_entries(third, &err), err, TR_FAULT_LIMIT,
 		     "streams and files");
