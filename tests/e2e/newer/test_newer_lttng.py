@@ -103,6 +103,18 @@ def test_live_viewer_lives_through_clear(newer, trace_format):
                  {"after": 1000})
 
 
+@each_format
+def test_finished_session_is_replayed(newer, trace_format):
+    session = newer.session(trace_format, buffers="pid")
+    newer.emit(1000, "a")
+    newer.tracer.lttng("rotate")
+    newer.emit(1000, "b")
+    session.destroy()
+    viewer = newer.host.run("babeltrace2", "-i", "lttng-live",
+                            f"net://127.0.0.1:{newer.relay.live_port}/host/web1/test@latest")
+    assert_ticks(parse_ticks(viewer.stdout), {"a": 1000, "b": 1000})
+
+
 @pytest.mark.parametrize("reader, trace_format",
                          [("newer", "ctf-2"), ("newer", "ctf-1.8"), ("installed", "ctf-1.8")])
 def test_live_viewer_lives_through_metadata_updates(rig, newer, reader, trace_format):

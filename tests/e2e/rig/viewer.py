@@ -5,7 +5,7 @@ import re
 from .trace import parse_ticks
 from .wait import wait_for
 
-LISTED = re.compile(r"/host/(\S+) \(timer = \d+, \d+ stream\(s\), (\d+) client\(s\) connected\)")
+LISTED = re.compile(r"/host/(\S+) \(timer = \d+, \d+ stream\(s\), (\d+) client\(s\) connected")
 
 
 def list_sessions(host, port):
