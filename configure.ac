@@ -23,8 +23,10 @@ TR_REQUIRE([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 TR_REQUIRE([JANSSON], [jansson >= 2.13], [libjansson-dev])
 TR_REQUIRE([INIH], [inih], [libinih-dev])
 
-AC_PATH_PROGS([PROTOC_C], [protoc-c])
-AS_IF([test -z "$PROTOC_C"],
+AC_PATH_PROGS([PROTOC_GEN_C], [protoc-gen-c])
+dnl protoc-c needs no further package, but its newer releases warn that it is deprecated.
+AC_PATH_PROGS([PROTOC_C], [protoc protoc-c])
+AS_IF([test -z "$PROTOC_GEN_C" || test -z "$PROTOC_C"],
       [AC_MSG_ERROR([protoc-c is missing: install the package protobuf-c-compiler])])
 
 AC_ARG_ENABLE([tests],
