@@ -1,5 +1,6 @@
 #include "tests/fuzz/source.h"
 
+#include <endian.h>
 #include <string.h>
 
 #define SESSIONS 2
@@ -7,6 +8,7 @@
 #define STREAMS 6
 #define PACKETS 8
 #define BARE_BITS (48 * 8)
+#define TIMES_OFFSET 32 /* in a packet */
 #define TEXT "a;b;c;d;e;f;g;h;"
 
 enum change {
@@ -197,15 +199,18 @@ static void release(void *context, void *feed, void *data)
 static enum tr_live_result read_bytes(void *context, void *feed, void *data, uint64_t ordinal,
 				      uint64_t offset, size_t size, struct tr_bytes *bytes)
 {
-	static uint8_t zeros[TR_LIVE_PIECE_SIZE];
+	static uint8_t piece[TR_LIVE_PIECE_SIZE];
 	const struct stream *stream = data;
 
 	(void)context;
 	session_of(feed);
-	require(stream->has_taken && stream->taken == ordinal && size <= sizeof(zeros));
+	require(stream->has_taken && stream->taken == ordinal && size <= sizeof(piece));
 	uint64_t packet_size = stream->packets[ordinal].packet_bits / 8;
 	require(offset <= packet_size && size <= packet_size - offset);
-	*bytes = (struct tr_bytes){ zeros + sizeof(zeros) - size, size };
+	uint64_t times[] = { htole64(stream->packets[ordinal].begin_time),
+			     htole64(stream->packets[ordinal].end_time) };
+	memcpy(piece + TIMES_OFFSET, times, sizeof(times));
+	*bytes = (struct tr_bytes){ piece, size };
 	return is_pending(READ, data, ordinal, offset) ? TR_LIVE_PENDING : TR_LIVE_OK;
 }
 
