@@ -23,18 +23,33 @@ struct client {
 	struct tr_error err;
 	struct tr_buffer in;
 	struct tr_buffer out;
+	uint64_t handles; /* announced so far; they count from 1 */
 	bool may_hold;
 	bool failed;
 };
 
-static void put_request(struct tr_cursor *in, uint32_t command, struct tr_buffer *out)
+static uint64_t choose_id(struct tr_cursor *in, const struct client *client, uint32_t command)
 {
+	if (command == TR_LIVE_HELLO)
+		return 0;
+	if (command != TR_LIVE_NEXT_INDEX && command != TR_LIVE_READ && command != TR_LIVE_METADATA)
+		return fuzz_choice(in, 3);
+	uint8_t byte = tr_take_u8(in);
+	return byte == UINT8_MAX ? fuzz_number(in)
+				 : client->handles - byte % TR_MAX(client->handles, 1);
+}
+
+static void put_request(struct tr_cursor *in, struct client *client, uint32_t command)
+{
+	static const uint32_t lengths[] = { 48, 64, 1, 0, TR_LIVE_PIECE_SIZE + 1, UINT32_MAX };
+	struct tr_buffer *out = &client->in;
+
 	tr_put_u64(out, 0);
 	tr_put_u32(out, command);
 	tr_put_u32(out, 0);
 	if (command == TR_LIVE_LIST || command == TR_LIVE_OPEN)
 		return;
-	tr_put_u64(out, command == TR_LIVE_HELLO ? 0 : fuzz_number(in));
+	tr_put_u64(out, choose_id(in, client, command));
 	if (command == TR_LIVE_HELLO) {
 		tr_put_u32(out, (uint32_t)(TR_LIVE_MAJOR + fuzz_slip(in)));
 		tr_put_u32(out, fuzz_flag(in) ? TR_LIVE_MINOR : 4);
@@ -44,17 +59,19 @@ static void put_request(struct tr_cursor *in, uint32_t command, struct tr_buffer
 		tr_put_u32(out, (uint32_t)(TR_LIVE_FROM_OLDEST + fuzz_number(in)));
 	} else if (command == TR_LIVE_READ) {
 		tr_put_u64(out, fuzz_slip(in));
-		tr_put_u32(out, (uint32_t)fuzz_number(in));
+		tr_put_u32(out, lengths[fuzz_choice(in, TR_COUNT(lengths))]);
 	}
 }
 
-static void check_reply(uint32_t command, struct tr_bytes bytes)
+static void check_reply(struct client *client, uint32_t command)
 {
-	struct tr_cursor reply = tr_cursor_over(bytes);
+	struct tr_cursor reply = tr_cursor_over(tr_buffer_bytes(&client->out));
 
 	if (command == TR_LIVE_ATTACH || command == TR_LIVE_NEW_STREAMS) {
 		tr_take_u32(&reply);
-		tr_take(&reply, (uint64_t)tr_take_u32(&reply) * STREAM_RECORD_SIZE);
+		uint64_t count = tr_take_u32(&reply);
+		tr_take(&reply, count * STREAM_RECORD_SIZE);
+		client->handles += count;
 	} else if (command == TR_LIVE_READ) {
 		tr_take_u32(&reply);
 		tr_take(&reply, tr_take_u32(&reply) + (uint64_t)4);
@@ -90,9 +107,9 @@ static void ask(struct tr_cursor *in, struct client *client, uint32_t command)
 
 	if (client->failed)
 		return;
-	put_request(in, command, &client->in);
+	put_request(in, client, command);
 	if (run(client) == TR_LIVE_STEP_NEED_INPUT && alone)
-		check_reply(command, tr_buffer_bytes(&client->out));
+		check_reply(client, command);
 }
 
 static void take_step(struct tr_cursor *in, struct client *client)

@@ -8,7 +8,8 @@
 #define STREAMS 6
 #define PACKETS 8
 #define BARE_BITS (48 * 8)
-#define TIMES_OFFSET 32 /* in a packet */
+#define TIMES_OFFSET 32	   /* in a packet */
+#define TICK_NS 1000000007 /* odd, so that its multiples reach every time */
 #define TEXT "a;b;c;d;e;f;g;h;"
 
 enum change {
@@ -248,7 +249,7 @@ const struct tr_live_source fuzz_source = {
 /* Times come from a producer, so they need not make sense. */
 static void pass_time(struct tr_cursor *in, struct session *session, struct stream *stream)
 {
-	stream->progress.time += fuzz_number(in);
+	stream->progress.time += fuzz_number(in) * TICK_NS;
 	stream->progress.has_class = true;
 	session->time = TR_MAX(session->time, stream->progress.time);
 }
@@ -278,11 +279,16 @@ static void add_metadata(struct trace *trace)
 	trace->progress.version++;
 }
 
-static void add_stream(struct session *session, size_t trace)
+static void add_stream(struct tr_cursor *in, struct session *session, size_t trace, bool with_data)
 {
-	if (session->stream_count < STREAMS)
-		session->streams[session->stream_count++] =
-			(struct stream){ .trace = trace, .events_from = session->time };
+	if (session->ended || session->stream_count == STREAMS)
+		return;
+	struct stream *stream = &session->streams[session->stream_count++];
+	*stream = (struct stream){ .trace = trace, .events_from = session->time };
+	if (with_data) {
+		add_metadata(&session->traces[trace]);
+		add_packet(in, session, stream);
+	}
 }
 
 static void change_stream(struct tr_cursor *in, enum change change, struct session *session,
@@ -317,9 +323,9 @@ void fuzz_source_change(struct tr_cursor *in)
 		session->withdrawn = true;
 	else if (change == END)
 		session->ended = true;
-	else if (change == ADD_STREAM && !session->ended)
-		add_stream(session, which % TRACES);
-	else if (change != ADD_STREAM)
+	else if (change == ADD_STREAM)
+		add_stream(in, session, which % TRACES, which < 4);
+	else
 		change_stream(in, change, session,
 			      &session->streams[which % session->stream_count]);
 }
@@ -338,11 +344,7 @@ void fuzz_source_start(struct tr_cursor *in)
 						     .format = flags & 1 ? TR_CTF_2 : TR_CTF_1_8,
 						     .live = !(flags & 2),
 						     .replays = flags & 4 };
-		add_stream(session, 0);
-		if (!(flags & 8)) {
-			add_metadata(&session->traces[0]);
-			add_packet(in, session, &session->streams[0]);
-		}
+		add_stream(in, session, 0, !(flags & 8));
 	}
 }
 
