@@ -80,27 +80,26 @@ def send_session(ports, name, number):
             producer.archive_chunk(0)
 
 
-@pytest.mark.threads
-def test_sessions_viewers_and_listings_come_and_go(rig):
-    relay = rig.relay("--threads", "4", "--live-hold", plain=rig.free_port_pair())
-    agents = [rig.agent(relay, name=name, ports=rig.free_port_pair()) for name in ("one", "two")]
-    senders = [relay, relay, *agents]
-    viewer, tracer = Member.enrol(relay, "ann", "viewer"), Member.enrol(relay, "idle")
-    sent = threading.Event()
+class Visitors:
+    """Each action takes the number of its turn, and returns whether it found something."""
 
-    def send(index):
-        for number in range(index * ROUNDS, (index + 1) * ROUNDS):
-            send_session(senders[index].lttng_ports, f"s{number}", number)
+    def __init__(self, relay):
+        self.relay = relay
+        self.viewer = Member.enrol(relay, "ann", "viewer")
+        self.tracer = Member.enrol(relay, "idle")
+        self.sent = threading.Event()
+        self.actions = [*[self.view, self.list_streams] * 2, self.offer_and_leave,
+                        self.list_everything]
 
-    def view(turn):
-        with contextlib.closing(LiveClient(relay.live_port)) as client:
+    def view(self, turn):
+        with contextlib.closing(LiveClient(self.relay.live_port)) as client:
             sessions = sorted(client.sessions())[-4:]
             packets = client.read_some(sessions[turn % len(sessions)]) if sessions else []
         assert set(packets) <= {PACKET}
         return bool(packets)
 
-    def list_streams(turn):
-        with contextlib.closing(viewer.connect().greet()) as link:
+    def list_streams(self, turn):
+        with contextlib.closing(self.viewer.connect().greet()) as link:
             sender = ["", "one", "two"][turn % 3].encode()
             kind, page = link.ask(native.LIST_SESSIONS, {1: sender or b"board"})
             assert kind == native.SESSION_LIST
@@ -111,34 +110,45 @@ def test_sessions_viewers_and_listings_come_and_go(rig):
             link.socket.sendall(native.frame(native.LIST_STREAMS, request))  # And leaves.
         return True
 
-    def offer_and_leave(turn):
+    def offer_and_leave(self, turn):
         """A session that never opens is in the registry only while its connection lasts."""
-        tracer.connect().greet(turn.to_bytes(16, "little")).close()
+        self.tracer.connect().greet(turn.to_bytes(16, "little")).close()
         return True
 
-    def list_everything(_):
-        ids = [session["id"] for session in relay.sessions()]
+    def list_everything(self, _):
+        ids = [session["id"] for session in self.relay.sessions()]
         assert len(ids) == len(set(ids))
-        relay.peers()
-        relay.reload()
+        self.relay.peers()
+        self.relay.reload()
         return bool(ids)
 
-    def repeat(action):
+    def repeat(self, action):
         """While sessions are sent, and then until the action has found something to work on."""
         turns = itertools.count()
-        while not sent.wait(0.002):
+        while not self.sent.wait(0.002):
             action(next(turns))
         wait_for(lambda: action(next(turns)), f"{action.__name__} to find something")
 
-    with ThreadPoolExecutor(len(senders) + 6) as pool:
-        readers = [pool.submit(repeat, action) for action in
-                   (view, view, list_streams, list_streams, offer_and_leave, list_everything)]
+
+@pytest.mark.threads
+def test_sessions_viewers_and_listings_come_and_go(rig):
+    relay = rig.relay("--threads", "4", "--live-hold", plain=rig.free_port_pair())
+    agents = [rig.agent(relay, name=name, ports=rig.free_port_pair()) for name in ("one", "two")]
+    senders = [relay, relay, *agents]
+    visitors = Visitors(relay)
+
+    def send(index):
+        for number in range(index * ROUNDS, (index + 1) * ROUNDS):
+            send_session(senders[index].lttng_ports, f"s{number}", number)
+
+    with ThreadPoolExecutor(len(senders) + len(visitors.actions)) as pool:
+        readers = [pool.submit(visitors.repeat, action) for action in visitors.actions]
         try:
             list(pool.map(send, range(len(senders))))
             for agent in agents:
                 agent.flush()
         finally:
-            sent.set()
+            visitors.sent.set()
         for reader in readers:
             reader.result()
 

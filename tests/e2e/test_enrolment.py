@@ -172,7 +172,8 @@ def test_relay_that_lost_its_authority_is_explained(rig):
     relay = rig.relay()
     member = Member.enrol(relay, "web1")
     relay.stop()
-    assert "that tracerelayd is running" in failure(member.command("status", "--remote", check=False))
+    message = failure(member.command("status", "--remote", check=False))
+    assert "that tracerelayd is running" in message
     assert "start `tracerelayd`" in failure(relay.command("peers", check=False))
 
     (relay.state / "authority.json").unlink()

@@ -1,4 +1,4 @@
-"""`tracerelay ls`, held against the files on the relay's disk, and viewers limited to some hosts."""
+"""`tracerelay ls`, held against the relay's files, and viewers limited to some hosts."""
 
 import json
 import re
