@@ -178,7 +178,7 @@ def test_lost_session_goes_on_in_a_readable_successor(rig, loss, buffers):
     ticker = tracer.start_ticker(rate=5000, tag="throughout", cpu=0)
     tracer.emit(20000, "before")
     spool, = agent.state.glob("spool/*")
-    wait_for(lambda: not (spool / f"{1:020}.batches").exists(), "the first batches to be freed")
+    wait_for(lambda: not any(spool.glob(f"{1:020}-*.batches")), "the first batches to be freed")
     original, = relay.sessions()
     if loss == "output lost":
         relay.kill()
