@@ -3,6 +3,7 @@
 #include "common/base/memory.h"
 #include "tests/sim/dice.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
@@ -73,24 +74,15 @@ void sim_disk_free(struct sim_disk *disk)
 	free(disk->nodes);
 }
 
-static struct sim_entry *find_entry(const struct sim_entries *entries, const char *name,
-				    size_t length)
-{
-	for (size_t i = 0; i < entries->count; i++)
-		if (strncmp(entries->items[i].name, name, length) == 0 &&
-		    !entries->items[i].name[length])
-			return &entries->items[i];
-	return NULL;
-}
-
 /* A NULL node removes the entry. */
 static void set_entry(struct sim_entries *entries, const char *name, struct sim_node *node)
 {
-	struct sim_entry *entry = find_entry(entries, name, strlen(name));
-
-	if (entry) {
-		free(entry->name);
-		*entry = entries->items[--entries->count];
+	for (size_t i = 0; i < entries->count; i++) {
+		if (strcmp(entries->items[i].name, name) == 0) {
+			free(entries->items[i].name);
+			entries->items[i] = entries->items[--entries->count];
+			break;
+		}
 	}
 	if (node)
 		TR_APPEND(entries->items, entries->count,
@@ -99,9 +91,12 @@ static void set_entry(struct sim_entries *entries, const char *name, struct sim_
 
 struct sim_node *sim_node_child(const struct sim_node *folder, const char *name, size_t length)
 {
-	const struct sim_entry *entry = find_entry(&folder->entries, name, length);
-
-	return entry ? entry->node : NULL;
+	for (size_t i = 0; i < folder->entries.count; i++) {
+		const struct sim_entry *entry = &folder->entries.items[i];
+		if (strncmp(entry->name, name, length) == 0 && !entry->name[length])
+			return entry->node;
+	}
+	return NULL;
 }
 
 struct sim_node *sim_node_find(struct sim_node *folder, const char *path, size_t length)
@@ -313,6 +308,7 @@ void sim_disk_erase(struct sim_disk *disk, struct sim_node *node)
 {
 	struct sim_node *parent = node->parent;
 
+	assert(parent);
 	while (node->entries.count > 0)
 		sim_disk_erase(disk, node->entries.items[0].node);
 	sim_disk_move(disk, node, (struct sim_place){ parent, node->name },

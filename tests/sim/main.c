@@ -55,13 +55,12 @@ static void stop_both(void)
 
 static void play_sessions(void)
 {
-	static const char *const names[SIM_MAX_SESSIONS] = { "first", "second" };
 	uint64_t duration_ms = sim_between(1, 100) * (sim_one_in(2) ? 20 : 200);
 
 	sim_ledger.session_count = sim_one_in(3) ? 2 : 1;
 	for (size_t i = 0; i < sim_ledger.session_count; i++) {
 		struct sim_session *session = &sim_ledger.sessions[i];
-		session->script = sim_script_new(names[i]);
+		session->script = sim_script_new(i == 0 ? "first" : "second");
 		session->plain = sim_one_in(7);
 		sim_source_start(&sources[i], session, i * sim_below(duration_ms), duration_ms);
 	}
