@@ -202,13 +202,14 @@ static void audit_store(struct audit *audit, const struct tr_store_summary *summ
 
 	sim_require(store->ended || may_be_forgotten(session), "%s never ended",
 		    store->catalog->directory);
-	/* An agent that could not save a successor's id starts another one after its restart. */
-	sim_require(*stored == 0 || (session->leg_count > 1 && sim_agent.disk->has_failed),
-		    "%s is a second copy", store->catalog->directory);
+	sim_require(leg ? !leg->found : *stored == 0, "%s is a second copy",
+		    store->catalog->directory);
 	size_t count = leg ? check_leg(leg, store) : check_plain(session, store);
 	*stored = TR_MAX(*stored, count);
-	if (leg)
+	if (leg) {
 		leg->found = true;
+		leg->stored = count;
+	}
 }
 
 static void audit_directory(void *context, const char *directory)
@@ -259,6 +260,21 @@ static size_t lines_owed(const struct sim_session *session)
 	return sim_agent.disk->has_lost_power ? session->synced : session->written;
 }
 
+/* An agent that could not save a successor's id starts another one after its restart. */
+static void check_no_overlap(const struct sim_session *session)
+{
+	size_t stored = 0;
+
+	for (size_t i = 0; i < session->leg_count && !sim_agent.disk->has_failed; i++) {
+		const struct sim_leg *leg = session->legs[i];
+		if (!leg->found)
+			continue;
+		sim_require(sim_leg_spooled_before(leg, (struct tr_position){ 0 }) >= stored,
+			    "a successor repeats what its predecessor has stored");
+		stored = leg->stored;
+	}
+}
+
 static void check_completeness(const struct sim_session *session, size_t stored)
 {
 	const char *name = session->script.items[0].session_opened.name;
@@ -276,6 +292,7 @@ static void check_completeness(const struct sim_session *session, size_t stored)
 		if (leg->erased && leg->acknowledged_end)
 			stored = session->spooled.count;
 	}
+	check_no_overlap(session);
 	sim_require(!session->undisturbed || session->script_cursor == session->script.count,
 		    "the end of %s was never spooled", name);
 	sim_require(TR_MAX(stored, session->acknowledged) >= lines_owed(session),

@@ -75,12 +75,15 @@ void tr_client_serve(struct tr_client *client, tr_callback *on_ready, tr_callbac
 	tr_channel_hand_over(client->channel, tr_client_loop(client), on_ready, context);
 }
 
-static void note_status(struct sim_leg *leg, const Tracerelay__SessionStatus *status)
+static void note_status(struct sim_leg *leg, uint64_t oldest_batch,
+			const Tracerelay__SessionStatus *status)
 {
 	bool done = status->state == TRACERELAY__SESSION_STATUS__STATE__DONE;
+	bool spool_is_ahead = status->state == TRACERELAY__SESSION_STATUS__STATE__LOST &&
+			      oldest_batch > leg->acknowledged_batch + 1;
 
 	sim_trace("answers state %d, next batch %" PRIu64, status->state, status->next_batch);
-	sim_require(done || leg->erased || leg->acknowledged_batch == 0 ||
+	sim_require(done || spool_is_ahead || leg->erased || leg->acknowledged_batch == 0 ||
 			    status->next_batch > leg->acknowledged_batch,
 		    "the relay has lost batch %" PRIu64 ", which it acknowledged",
 		    leg->acknowledged_batch);
@@ -102,7 +105,7 @@ void tr_client_welcome(struct tr_client *client, Tracerelay__SessionStatus *stat
 	Tracerelay__Welcome welcome = TRACERELAY__WELCOME__INIT;
 
 	if (status) {
-		note_status(carrier_of(client->channel)->leg, status);
+		note_status(carrier_of(client->channel)->leg, client->oldest_batch, status);
 		invite_duplicates(client, status);
 	}
 	welcome.version = TR_LINK_VERSION;

@@ -319,7 +319,8 @@ static void check_opening(const struct sim_leg *leg)
 	struct sim_model *original = sim_model_new();
 	struct sim_model *successor = sim_model_new();
 
-	sim_require(skipped <= session->acknowledged || sim_agent.disk->has_lost_power,
+	sim_require(skipped <= session->acknowledged || sim_agent.disk->has_lost_power ||
+			    sim_agent.disk->has_dropped_data,
 		    "a successor leaves out records that no relay acknowledged");
 	sim_require(skipped == 0 || (leg->opening.count > 0 &&
 				     leg->opening.items[leg->opening.count - 1].record->kind ==

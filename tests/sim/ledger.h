@@ -26,8 +26,9 @@ struct sim_leg {
 	uint64_t first_batch; /* the agent's number for the one after those */
 	uint64_t acknowledged_batch;
 	bool acknowledged_end;
-	bool erased; /* by hand, since it was opened */
-	bool found;  /* by the last audit */
+	bool erased;   /* by hand, since it was opened */
+	bool found;    /* by the last audit */
+	size_t stored; /* up to which spooled line, as it found */
 };
 
 struct sim_session {
