@@ -1,0 +1,59 @@
+#!/usr/bin/python3
+"""Archives what these programs store, for test_stored_formats.py to open with later ones.
+
+usage, as root: tests/e2e/formats/make.py BINDIR ARCHIVE.tar.xz
+
+Add an archive when a format gets a new version, and never change an old one. The keys in it are
+made for the archive, and guard nothing.
+"""
+
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+sys.dont_write_bytecode = True
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from rig import SOURCE_DIR, Rig  # noqa: E402
+
+
+def store_everything(rig):
+    """One session has ended. Another is partly on the relay, and partly in the spool."""
+    relay = rig.relay()
+    agent = rig.agent(relay, "--spool-size", "1M")
+    tracer = rig.tracer()
+    session = tracer.session(agent.url, "ended")
+    tracer.emit(100, "archived")
+    tracer.lttng("rotate")
+    session.destroy()
+
+    session = tracer.session(agent.url, "unfinished", live=True)
+    tracer.emit(1000, "delivered")
+    session.stop()
+    agent.flush()
+    assert list(agent.state.glob("spool/*/preamble"))
+    relay.kill()
+    session.start()
+    tracer.emit(100, "spooled")
+    session.stop()
+    agent.kill()
+    return relay.state, relay.output, agent.state
+
+
+def main(bindir, archive):
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run([SOURCE_DIR / "scripts/build-ticker", f"{scratch}/ticker"], check=True)
+        rig = Rig(Path(scratch), [Path(bindir).resolve(), scratch])
+        try:
+            folders = store_everything(rig)
+        finally:
+            rig.close()
+        with tarfile.open(archive, "w:xz") as tar:
+            for folder in folders:
+                tar.add(folder, folder.name)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
