@@ -71,10 +71,12 @@ bool tr_rcu_try_get(atomic_uint *references)
 	return count > 0;
 }
 
+/* Without accounting, a table doubles for every long chain, far beyond what it holds. */
 struct cds_lfht *tr_table_new(void)
 {
 	struct cds_lfht *table = cds_lfht_new_flavor(FIRST_BUCKETS, FIRST_BUCKETS, 0,
-						     CDS_LFHT_AUTO_RESIZE, &urcu_memb_flavor, NULL);
+						     CDS_LFHT_AUTO_RESIZE | CDS_LFHT_ACCOUNTING,
+						     &urcu_memb_flavor, NULL);
 
 	if (!table) {
 		tr_log_error("out of memory");
