@@ -13,30 +13,20 @@ static struct tr_blob *initialise(struct tr_blob *blob, size_t size)
 	return blob;
 }
 
-struct tr_blob *tr_blob_new(size_t size, struct tr_error *err)
-{
-	struct tr_blob *blob = size < SIZE_MAX / 2 ? malloc(sizeof(*blob) + size) : NULL;
-
-	if (!blob) {
-		tr_error_set(err, TR_FAULT_LIMIT,
-			     "no memory for %zu bytes; give the process more, or use smaller "
-			     "sub-buffers",
-			     size);
-		return NULL;
-	}
-	return initialise(blob, size);
-}
-
 struct tr_blob *tr_blob_reserve(struct tr_budget *budget, size_t size, struct tr_error *err)
 {
 	if (!tr_budget_take(budget, size, err))
 		return NULL;
-	struct tr_blob *blob = tr_blob_new(size, err);
-	if (blob)
-		blob->budget = budget;
-	else
-		tr_budget_return(budget, size);
-	return blob;
+	struct tr_blob *blob = size < SIZE_MAX / 2 ? malloc(sizeof(*blob) + size) : NULL;
+	if (blob) {
+		initialise(blob, size)->budget = budget;
+		return blob;
+	}
+	tr_budget_return(budget, size);
+	tr_error_set(err, TR_FAULT_LIMIT,
+		     "no memory for %zu bytes; give the process more, or use smaller sub-buffers",
+		     size);
+	return NULL;
 }
 
 struct tr_blob *tr_blob_alloc(size_t size)

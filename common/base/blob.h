@@ -15,10 +15,10 @@ struct tr_blob {
 	uint8_t data[];
 };
 
-/* Uninitialised bytes with one reference, or NULL and an error when memory is short. */
-struct tr_blob *tr_blob_new(size_t size, struct tr_error *err) TR_MUST_CHECK;
-
-/* The same, charged to `budget` until it is freed. */
+/*
+ * Uninitialised bytes with one reference, charged to `budget` until they are freed. Returns NULL
+ * and an error when that or the memory is short.
+ */
 struct tr_blob *tr_blob_reserve(struct tr_budget *budget, size_t size,
 				struct tr_error *err) TR_MUST_CHECK;
 

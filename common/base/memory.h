@@ -1,6 +1,6 @@
 /*
  * Allocation of small, bounded objects. These never fail: they abort the process, whose state on
- * disk survives a crash. Memory whose size a peer chooses comes from tr_blob_new() instead.
+ * disk survives a crash. Memory whose size a peer chooses comes from tr_blob_reserve().
  */
 #pragma once
 

@@ -198,16 +198,23 @@ static void start_run(struct tr_intake *intake)
 	tr_workers_submit(intake->server->workers, intake->loop, &intake->job);
 }
 
+/* Records that come in a row share an item. */
+static struct tr_item *item_for_records(struct tr_intake *intake)
+{
+	if (!cds_list_empty(&intake->waiting)) {
+		struct tr_item *last = cds_list_entry(intake->waiting.prev, struct tr_item, link);
+		if (last->number == 0)
+			return last;
+	}
+	struct tr_item *item = tr_new(struct tr_item);
+	cds_list_add_tail(&item->link, &intake->waiting);
+	return item;
+}
+
 static void queue_record(struct tr_intake *intake, const struct tr_record *record)
 {
-	struct tr_item *item = cds_list_empty(&intake->waiting)
-				       ? NULL
-				       : cds_list_entry(intake->waiting.prev, struct tr_item, link);
+	struct tr_item *item = item_for_records(intake);
 
-	if (!item || item->number > 0) {
-		item = tr_new(struct tr_item);
-		cds_list_add_tail(&item->link, &intake->waiting);
-	}
 	tr_records_add(&item->records, record);
 	add_weight(intake, item->records.weight - item->weight);
 	item->weight = item->records.weight;

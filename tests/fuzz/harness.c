@@ -28,8 +28,8 @@ static uint8_t last_random;
 
 ssize_t __wrap_getrandom(void *to, size_t size, unsigned flags);
 void __wrap_tr_log(enum tr_log_level level, const char *format, ...) TR_PRINTF(2, 3);
-struct tr_blob *__wrap_tr_blob_new(size_t size, struct tr_error *err);
-struct tr_blob *__real_tr_blob_new(size_t size, struct tr_error *err);
+struct tr_blob *__wrap_tr_blob_reserve(struct tr_budget *budget, size_t size, struct tr_error *err);
+struct tr_blob *__real_tr_blob_reserve(struct tr_budget *budget, size_t size, struct tr_error *err);
 
 ssize_t __wrap_getrandom(void *to, size_t size, unsigned flags)
 {
@@ -51,9 +51,9 @@ void __wrap_tr_log(enum tr_log_level level, const char *format, ...)
 }
 
 /* As on a machine with little memory. */
-struct tr_blob *__wrap_tr_blob_new(size_t size, struct tr_error *err)
+struct tr_blob *__wrap_tr_blob_reserve(struct tr_budget *budget, size_t size, struct tr_error *err)
 {
-	return __real_tr_blob_new(size > MAX_BLOB ? SIZE_MAX : size, err);
+	return __real_tr_blob_reserve(budget, size > MAX_BLOB ? SIZE_MAX : size, err);
 }
 
 void fuzz_fail(const char *file, int line, const char *condition)
