@@ -10,7 +10,8 @@ AM_SILENT_RULES([yes])
 AC_PROG_CC
 AC_SYS_LARGEFILE
 AM_PROG_AR
-AC_PROG_RANLIB
+m4_ifndef([LT_INIT], [m4_fatal([libtool is missing: install the package libtool])])
+LT_INIT([disable-static])
 
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install the package pkg-config])])
 PKG_PROG_PKG_CONFIG
@@ -22,6 +23,22 @@ TR_REQUIRE([ZSTD], [libzstd >= 1.4], [libzstd-dev])
 TR_REQUIRE([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 TR_REQUIRE([JANSSON], [jansson >= 2.13], [libjansson-dev])
 TR_REQUIRE([INIH], [inih], [libinih-dev])
+
+AC_ARG_WITH([viewer], [AS_HELP_STRING([--without-viewer],
+	[leave out the commands that decode events, and their libraries])])
+AS_IF([test "$with_viewer" != no], [
+	TR_REQUIRE([BABELTRACE], [babeltrace2 >= 2.0], [libbabeltrace2-dev])
+	TR_REQUIRE([HTTPD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
+	AC_DEFINE([TR_WITH_VIEWER], [1], [Whether the commands that decode events are built.])
+])
+AM_CONDITIONAL([WITH_VIEWER], [test "$with_viewer" != no])
+
+AC_ARG_WITH([perf], [AS_HELP_STRING([--without-perf], [leave out 'tracerelay perf' and its libraries])])
+AS_IF([test "$with_perf" != no], [
+	TR_REQUIRE([TRACEEVENT], [libtraceevent >= 1.5], [libtraceevent-dev])
+	AC_DEFINE([TR_WITH_PERF], [1], [Whether 'tracerelay perf' is built.])
+])
+AM_CONDITIONAL([WITH_PERF], [test "$with_perf" != no])
 
 AC_PATH_PROGS([PROTOC_GEN_C], [protoc-gen-c])
 dnl protoc-c needs no further package, but its newer releases warn that it is deprecated.

@@ -3,11 +3,11 @@
 FROM debian:bookworm-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
         autoconf automake gcc libc6-dev libinih-dev libjansson-dev libprotobuf-c-dev \
-        libssl-dev liburcu-dev libuv1-dev libxxhash-dev libzstd-dev make pkg-config \
+        libssl-dev libtool liburcu-dev libuv1-dev libxxhash-dev libzstd-dev make pkg-config \
         protobuf-c-compiler
 WORKDIR /src
 COPY . .
-RUN autoreconf --install && ./configure --disable-tests \
+RUN autoreconf --install && ./configure --disable-tests --without-viewer --without-perf \
     && make -j"$(nproc)" && make install-strip DESTDIR=/stage
 
 FROM debian:bookworm-slim
