@@ -66,9 +66,14 @@ static bool is_asked_for(const Tracerelay__ListSessions *request, const struct t
 {
 	const struct tr_description *description = &session->description;
 	const char *below_host = strchrnul(description->directory, '/');
+	struct tr_uuid id;
 
-	return matches_either(request->host, description->host, session->key.sender) &&
-	       matches_either(request->name, description->opened.session_opened.name,
+	if (!matches_either(request->host, description->host, session->key.sender))
+		return false;
+	if (tr_text_unhex(id.bytes, sizeof(id.bytes), request->name) &&
+	    memcmp(&id, &session->key.id, sizeof(id)) == 0)
+		return true;
+	return matches_either(request->name, description->opened.session_opened.name,
 			      below_host + (*below_host == '/'));
 }
 

@@ -1,0 +1,186 @@
+#include "client/commands/selection.h"
+
+#include "client/commands/call.h"
+#include "common/base/nearest.h"
+#include "proto/record.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+struct fetch {
+	struct tr_selection *selection;
+	Tracerelay__ListSessions request;
+	bool complete;
+};
+
+Tracerelay__ListSessions tr_selection_request(const char *pattern)
+{
+	Tracerelay__ListSessions request = TRACERELAY__LIST_SESSIONS__INIT;
+	const char *slash = strchr(pattern, '/');
+
+	request.host = tr_strndup(pattern, slash ? (size_t)(slash - pattern) : 0);
+	request.name = (char *)(slash ? slash + 1 : pattern);
+	return request;
+}
+
+static int compare_names(const Tracerelay__ListedSession *a, const Tracerelay__ListedSession *b)
+{
+	int order = strcmp(a->host, b->host);
+
+	return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+static int compare_sessions(const void *first, const void *second)
+{
+	const Tracerelay__ListedSession *a = *(Tracerelay__ListedSession *const *)first;
+	const Tracerelay__ListedSession *b = *(Tracerelay__ListedSession *const *)second;
+	int order = compare_names(a, b);
+
+	if (order == 0)
+		order = (a->received_at_ns > b->received_at_ns) -
+			(a->received_at_ns < b->received_at_ns);
+	return order != 0 ? order : strcmp(a->directory, b->directory);
+}
+
+bool tr_selection_add_page(struct tr_selection *selection, Tracerelay__Message *page,
+			   Tracerelay__ListSessions *request)
+{
+	const Tracerelay__SessionList *list = page->session_list;
+
+	TR_APPEND(selection->pages, selection->page_count, page);
+	for (size_t i = 0; i < list->n_agents; i++)
+		if (list->agents[i]->presence)
+			TR_APPEND(selection->agents, selection->agent_count, list->agents[i]);
+	request->after = NULL;
+	for (size_t i = 0; i < list->n_sessions; i++) {
+		Tracerelay__ListedSession *session = list->sessions[i];
+		if (!session->key || session->key->id.len != sizeof(struct tr_uuid))
+			continue;
+		TR_APPEND(selection->sessions, selection->count, session);
+		request->after = session->key;
+	}
+	if (list->more && request->after)
+		return true;
+	if (selection->count > 0)
+		qsort(selection->sessions, selection->count, sizeof(Tracerelay__ListedSession *),
+		      compare_sessions);
+	return false;
+}
+
+void tr_selection_keep_newest(struct tr_selection *selection)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < selection->count; i++)
+		if (i + 1 == selection->count ||
+		    compare_names(selection->sessions[i], selection->sessions[i + 1]) != 0)
+			selection->sessions[kept++] = selection->sessions[i];
+	selection->count = kept;
+}
+
+void tr_selection_free(struct tr_selection *selection)
+{
+	for (size_t i = 0; i < selection->page_count; i++)
+		tr_message_free(selection->pages[i]);
+	free(selection->pages);
+	free(selection->sessions);
+	free(selection->agents);
+	*selection = (struct tr_selection){ 0 };
+}
+
+static bool has_host(const Tracerelay__ListedSession *session, const char *pattern)
+{
+	return fnmatch(pattern, session->host, 0) == 0 ||
+	       (*session->key->sender && fnmatch(pattern, session->key->sender, 0) == 0);
+}
+
+static bool names_a_host(const struct tr_selection *all, const char *word)
+{
+	for (size_t i = 0; i < all->count; i++)
+		if (has_host(all->sessions[i], word))
+			return true;
+	return false;
+}
+
+/* A part that the pattern does match is taken as typed, so that only the other part counts. */
+static void offer(struct tr_nearest *nearest, const Tracerelay__ListSessions *typed,
+		  const Tracerelay__ListedSession *session)
+{
+	const char *host =
+		!*typed->host || has_host(session, typed->host) ? typed->host : session->host;
+	const char *name = !*typed->name || fnmatch(typed->name, session->name, 0) == 0
+				   ? typed->name
+				   : session->name;
+	char *compared = tr_format("%s%s%s", host, strchr(nearest->wanted, '/') ? "/" : "", name);
+	char *suggested = tr_format("%s/%s", session->host, session->name);
+
+	tr_nearest_offer_as(nearest, compared, suggested);
+	free(compared);
+	free(suggested);
+}
+
+void tr_selection_explain(const struct tr_selection *all, const char *pattern, struct tr_error *err)
+{
+	struct tr_nearest nearest = { .wanted = pattern, .however_far = true };
+
+	tr_error_set(err, TR_FAULT_USAGE, "no session matches '%s'", pattern);
+	if (!strchr(pattern, '/') && names_a_host(all, pattern)) {
+		tr_error_advise(err, "for the sessions of that host, write '%s/*'", pattern);
+		return;
+	}
+	Tracerelay__ListSessions typed = tr_selection_request(pattern);
+	for (size_t i = 0; i < all->count; i++)
+		offer(&nearest, &typed, all->sessions[i]);
+	free(typed.host);
+	if (!tr_nearest_advise(&nearest, err))
+		tr_error_advise(err, "the relay lists none yet");
+}
+
+static bool take_page(struct tr_call *call, Tracerelay__Message *reply)
+{
+	struct fetch *fetch = call->context;
+
+	fetch->complete = !tr_selection_add_page(fetch->selection, reply, &fetch->request);
+	return !fetch->complete;
+}
+
+bool tr_select_all(const char *state, const char *pattern, struct tr_selection *selection,
+		   struct tr_error *err)
+{
+	struct fetch fetch = { .selection = selection, .request = tr_selection_request(pattern) };
+	Tracerelay__Message request = TR_MESSAGE(LIST_SESSIONS, list_sessions, &fetch.request);
+
+	*selection = (struct tr_selection){ 0 };
+	tr_call_relay(state,
+		      (struct tr_call){ .request = &request,
+					.expected = TRACERELAY__MESSAGE__BODY_SESSION_LIST,
+					.follow_up = take_page,
+					.context = &fetch },
+		      err);
+	free(fetch.request.host);
+	if (!fetch.complete)
+		tr_selection_free(selection);
+	return fetch.complete;
+}
+
+void tr_select_explain(const char *state, const char *pattern, struct tr_error *err)
+{
+	struct tr_selection all;
+
+	if (tr_select_all(state, "", &all, err))
+		tr_selection_explain(&all, pattern, err);
+	tr_selection_free(&all);
+}
+
+bool tr_select_newest(const char *state, const char *pattern, struct tr_selection *selection,
+		      struct tr_error *err)
+{
+	if (!tr_select_all(state, pattern, selection, err))
+		return false;
+	tr_selection_keep_newest(selection);
+	if (selection->count > 0)
+		return true;
+	tr_selection_free(selection);
+	tr_select_explain(state, pattern, err);
+	return false;
+}
