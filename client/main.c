@@ -30,14 +30,20 @@ static void print_help(FILE *to)
 	      to);
 	for (size_t i = 0; i < TR_COUNT(commands); i++)
 		fprintf(to, "  %-10s%s\n", commands[i].name, commands[i].summary);
-	fputs("\n'tracerelay COMMAND --help' describes a command; --version shows the version.\n",
+	fputs("\n'tracerelay help COMMAND' describes a command; --version shows the version.\n",
 	      to);
 }
 
 static int run(int argc, char **argv)
 {
 	const char *word = argv[0];
+	char *help_request[] = { argv[1], (char *)"--help", NULL };
 
+	if (strcmp(word, "help") == 0 && argc > 1) {
+		word = argv[1];
+		argv = help_request;
+		argc = 2;
+	}
 	for (size_t i = 0; i < TR_COUNT(commands); i++)
 		if (strcmp(word, commands[i].name) == 0)
 			return commands[i].run(argc, argv);
