@@ -204,6 +204,24 @@ Tracerelay__Message *tr_call_agent(const char *state, struct tr_call call, struc
 				err);
 }
 
+static Tracerelay__Message *call_as(struct tr_identity *identity, struct tr_call call,
+				    struct tr_error *err)
+{
+	Tracerelay__Message *reply = call_over_tls(tr_identity_relay(identity),
+						   tr_identity_connect(identity), true, call, err);
+
+	tr_identity_free(identity);
+	return reply;
+}
+
+Tracerelay__Message *tr_call_joined_relay(const char *state, struct tr_call call,
+					  struct tr_error *err)
+{
+	struct tr_identity *identity = tr_identity_load(state, err);
+
+	return identity ? call_as(identity, call, err) : NULL;
+}
+
 Tracerelay__Message *tr_call_relay(const char *state, struct tr_call call, struct tr_error *err)
 {
 	int fd = connect_to(&relay_daemon, state, err);
@@ -213,17 +231,13 @@ Tracerelay__Message *tr_call_relay(const char *state, struct tr_call call, struc
 
 	struct tr_error unloaded;
 	struct tr_identity *identity = tr_identity_load(state, &unloaded);
-	if (!identity) {
-		if (unloaded.code == ENOENT)
-			tr_error_advise(err, "for a relay elsewhere, run `tracerelay join` first");
-		else
-			*err = unloaded;
-		return NULL;
-	}
-	Tracerelay__Message *reply = call_over_tls(tr_identity_relay(identity),
-						   tr_identity_connect(identity), true, call, err);
-	tr_identity_free(identity);
-	return reply;
+	if (identity)
+		return call_as(identity, call, err);
+	if (unloaded.code == ENOENT)
+		tr_error_advise(err, "for a relay elsewhere, run `tracerelay join` first");
+	else
+		*err = unloaded;
+	return NULL;
 }
 
 Tracerelay__Message *tr_call_over_tls(const struct tr_address *relay, SSL *tls, struct tr_call call,

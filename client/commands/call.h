@@ -33,6 +33,10 @@ Tracerelay__Message *tr_call_relay(const char *state, struct tr_call call, struc
 Tracerelay__Message *tr_call_local_relay(const char *state, struct tr_call call,
 					 struct tr_error *err);
 
+/* The relay that this state folder has joined, over TLS, even if one runs in the folder. */
+Tracerelay__Message *tr_call_joined_relay(const char *state, struct tr_call call,
+					  struct tr_error *err);
+
 /* The agent that runs in this state folder. */
 Tracerelay__Message *tr_call_agent(const char *state, struct tr_call call, struct tr_error *err);
 

@@ -1,6 +1,7 @@
 #include "client/commands/call.h"
 #include "client/commands/commands.h"
 #include "client/commands/output.h"
+#include "common/base/log.h"
 #include "common/base/units.h"
 #include "common/io/state.h"
 
@@ -23,7 +24,12 @@ static Tracerelay__Message *ask_elsewhere(const char *state, struct tr_call call
 	return NULL;
 }
 
-static Tracerelay__Message *ask(const char *state, bool remote, struct tr_error *err)
+struct answers {
+	Tracerelay__Message *relay;
+	Tracerelay__Message *agent;
+};
+
+static bool ask(const char *state, bool remote, struct answers *answers, struct tr_error *err)
 {
 	Tracerelay__Status status = TRACERELAY__STATUS__INIT;
 	Tracerelay__Message request = TR_MESSAGE(STATUS, status, &status);
@@ -31,18 +37,25 @@ static Tracerelay__Message *ask(const char *state, bool remote, struct tr_error 
 				.expected = TRACERELAY__MESSAGE__BODY_STATUS_REPLY };
 	struct tr_error of_agent;
 
-	if (remote)
-		return tr_call_relay(state, call, err);
-	Tracerelay__Message *reply = tr_call_local_relay(state, call, err);
-	if (!reply)
-		reply = tr_call_agent(state, call, &of_agent);
+	if (remote) {
+		answers->relay = tr_call_joined_relay(state, call, err);
+		return answers->relay != NULL;
+	}
+	answers->relay = tr_call_local_relay(state, call, err);
+	answers->agent = tr_call_agent(state, call, &of_agent);
 	/* A socket that nobody answers on was left by a daemon that died. */
-	if (reply || err->code != ENOENT)
-		return reply;
-	if (of_agent.code == ENOENT)
-		return ask_elsewhere(state, call, &of_agent, err);
-	*err = of_agent;
-	return NULL;
+	bool relay_failed = !answers->relay && err->code != ENOENT;
+	bool agent_failed = !answers->agent && of_agent.code != ENOENT;
+	if (agent_failed && !relay_failed)
+		*err = of_agent;
+	if (answers->relay || answers->agent) {
+		if (relay_failed || agent_failed)
+			tr_log_warning("%s", err->text);
+		return true;
+	}
+	if (!relay_failed && !agent_failed)
+		answers->relay = ask_elsewhere(state, call, &of_agent, err);
+	return answers->relay != NULL;
 }
 
 static bool is_agent(const Tracerelay__StatusReply *status)
@@ -50,7 +63,7 @@ static bool is_agent(const Tracerelay__StatusReply *status)
 	return strcmp(status->program, "agent") == 0;
 }
 
-static void print_json(const Tracerelay__StatusReply *status)
+static json_t *to_json(const Tracerelay__StatusReply *status)
 {
 	json_t *json = json_object();
 
@@ -68,11 +81,24 @@ static void print_json(const Tracerelay__StatusReply *status)
 		json_object_set_new(json, "connections",
 				    json_integer((json_int_t)status->connections));
 	}
+	return json;
+}
+
+/* One object in any case: an agent beside a relay is the field "agent" of the relay's. */
+static void print_json(const struct answers *answers)
+{
+	json_t *json = to_json((answers->relay ? answers->relay : answers->agent)->status_reply);
+
+	if (answers->relay && answers->agent)
+		json_object_set_new(json, "agent", to_json(answers->agent->status_reply));
 	tr_print_json(json);
 }
 
-static void print_text(const Tracerelay__StatusReply *status)
+static void print_text(const Tracerelay__Message *answer)
 {
+	if (!answer)
+		return;
+	const Tracerelay__StatusReply *status = answer->status_reply;
 	printf("The %s is serving (%s).\n", tr_show(status->program).text,
 	       tr_show(status->software).text);
 	printf("  sessions:     %" PRIu64 "\n", status->sessions);
@@ -93,7 +119,7 @@ int tr_status_command(int argc, char **argv)
 	bool remote = false;
 	bool json = false;
 	const struct tr_option options[] = {
-		{ "remote", 0, NULL, "ask the relay that the folder has joined, not its agent",
+		{ "remote", 0, NULL, "ask the relay that the folder has joined, over TLS",
 		  .flag = &remote },
 		TR_JSON_OPTION(&json),
 		TR_STATE_OPTION(&state),
@@ -101,26 +127,29 @@ int tr_status_command(int argc, char **argv)
 	};
 	const struct tr_usage usage = {
 		.command = "tracerelay status",
-		.description =
-			"Exits 0 if the relay that runs in the state folder is serving, or else "
-			"its\n"
-			"agent. A viewer's or admin's folder has neither, and asks the relay it "
-			"has joined.",
+		.description = "Shows the relay and the agent that run in the state folder, and "
+			       "exits 0 if\n"
+			       "either is serving. A viewer's or admin's folder has neither, and "
+			       "asks the\n"
+			       "relay it has joined.",
 		.options = options,
 		.section = "status",
 	};
+	struct answers answers = { 0 };
 	struct tr_error err;
 	int status = 0;
 
 	if (!tr_options_parse(&usage, argc, argv, NULL, &status))
 		return status;
-	Tracerelay__Message *reply = ask(state, remote, &err);
-	if (!reply)
+	if (!ask(state, remote, &answers, &err))
 		return tr_command_fail(&err);
-	if (json)
-		print_json(reply->status_reply);
-	else
-		print_text(reply->status_reply);
-	tr_message_free(reply);
+	if (json) {
+		print_json(&answers);
+	} else {
+		print_text(answers.relay);
+		print_text(answers.agent);
+	}
+	tr_message_free(answers.relay);
+	tr_message_free(answers.agent);
 	return EXIT_SUCCESS;
 }
