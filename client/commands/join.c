@@ -2,14 +2,18 @@
 #include "client/commands/commands.h"
 #include "client/commands/output.h"
 #include "common/base/log.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
 #include "common/io/enrolment.h"
 #include "common/io/fs.h"
+#include "common/io/identity.h"
 #include "common/io/keys.h"
 #include "common/io/state.h"
 #include "proto/role.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 struct plan {
 	const char *state;
@@ -18,17 +22,36 @@ struct plan {
 	struct tr_tls_files files; /* set in place of a token */
 };
 
-static void print_next_steps(const struct plan *plan, const Tracerelay__Joined *joined)
+/* A viewer that asks for a host which the relay does not list shows nothing, and no error. */
+static void print_tracer_steps(const struct plan *plan, const char *name)
 {
 	bool implied = strcmp(plan->state, tr_state_default()) == 0;
+	struct utsname machine;
 
+	uname(&machine);
+	bool is_renamed = strcmp(name, machine.nodename) != 0;
+	char *host = is_renamed ? tr_format("%s%%%s", machine.nodename, name) : tr_strdup(name);
+	printf("Next, start the agent, and point LTTng at it:\n"
+	       "  tracerelay agent%s%s\n"
+	       "  lttng create my-session --live --set-url=net://localhost\n"
+	       "To view that session, on the relay's machine:\n"
+	       "  babeltrace2 -i lttng-live net://localhost/host/%s/my-session\n",
+	       implied ? "" : " --state ", implied ? "" : plan->state, tr_show(host).text);
+	if (is_renamed)
+		printf("This machine's host name differs from the name it joined with, so it "
+		       "appears as\n"
+		       "%s, and `lttng view` does not find its sessions. To avoid that, join\n"
+		       "with the name %s.\n",
+		       tr_show(host).text, tr_show(machine.nodename).text);
+	free(host);
+}
+
+static void print_outcome(const struct plan *plan, const char *name, Tracerelay__Role role)
+{
 	printf("Joined %s as %s, with the role %s.\n", tr_address_text(&plan->relay).text,
-	       joined->name, tr_role_name(joined->role));
-	if (joined->role == TRACERELAY__ROLE__TRACER)
-		printf("Next, start the agent, and point LTTng at it:\n"
-		       "  tracerelay agent%s%s\n"
-		       "  lttng create --set-url=net://localhost\n",
-		       implied ? "" : " --state ", implied ? "" : plan->state);
+	       tr_show(name).text, tr_role_name(role));
+	if (role == TRACERELAY__ROLE__TRACER)
+		print_tracer_steps(plan, name);
 }
 
 static Tracerelay__Message *send_join(const struct plan *plan, EVP_PKEY *key, struct tr_error *err)
@@ -57,7 +80,7 @@ static bool join_with_token(const struct plan *plan, struct tr_error *err)
 						 reply->joined, err);
 
 	if (joined)
-		print_next_steps(plan, reply->joined);
+		print_outcome(plan, reply->joined->name, reply->joined->role);
 	tr_message_free(reply);
 	EVP_PKEY_free(key);
 	return joined;
@@ -76,11 +99,12 @@ static bool join_with_files(const struct plan *plan, struct tr_error *err)
 		return false;
 	Tracerelay__Message *reply = tr_call_over_tls(
 		&plan->relay, tr_tls_connect(context, plan->relay.host), call, err);
-	bool joined =
-		reply && tr_enrolment_save_files(plan->state, &plan->relay, &plan->files, err);
+	bool saved = reply && tr_enrolment_save_files(plan->state, &plan->relay, &plan->files, err);
+	struct tr_identity *identity = saved ? tr_identity_load(plan->state, err) : NULL;
+	bool joined = identity != NULL;
 	if (joined)
-		printf("Joined %s with the certificate %s.\n", tr_address_text(&plan->relay).text,
-		       plan->files.certificate);
+		print_outcome(plan, tr_identity_name(identity), reply->status_reply->role);
+	tr_identity_free(identity);
 	tr_message_free(reply);
 	SSL_CTX_free(context);
 	return joined;

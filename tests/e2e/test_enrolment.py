@@ -1,15 +1,18 @@
 """invite, join, peers, revoke and status, and what each mistake with them is told."""
 
 import json
+import re
 import shutil
 import socket
 import ssl
 
-from rig import DEADLINE, wait_for
+import pytest
+from rig import DEADLINE, parse_ticks, wait_for
 from rig import native
 from rig.certificates import certificate_request, key_pem, new_key
 from rig.member import Member, failure, warnings
 from rig.native import DENIED, Link, assert_refusal, tls_context, token_secret
+from rig.viewer import list_sessions
 
 
 def test_enrolment_lasts_and_keeps_its_secrets(rig):
@@ -205,6 +208,7 @@ def test_status_answers_for_the_nearest_daemon(rig):
     def program(daemon, *options):
         return json.loads(daemon.command("status", "--json", *options).stdout)["program"]
 
+    assert "tracerelay join" in failure(relay.command("status", "--remote", check=False))
     assert (program(relay), program(agent)) == ("relay", "agent")
     assert program(agent, "--remote") == program(Member.enrol(relay, "ann", "viewer")) == "relay"
     agent.stop()
@@ -219,4 +223,37 @@ def test_relay_and_agent_can_share_a_state_folder(rig):
     relay.command("join", "localhost", relay.invite("web1"))
     agent = rig.spawn("tracerelay", "agent", "--state", relay.state)
     agent.wait_until(lambda: relay.peers()[0]["connections"], "it connected")
+    assert re.findall(r"The (\w+) is serving", relay.command("status").stdout) == ["relay", "agent"]
+    status = json.loads(relay.command("status", "--json").stdout)
+    assert (status["program"], status["agent"]["identity"]) == ("relay", "web1")
+    assert "agent" not in json.loads(relay.command("status", "--remote", "--json").stdout)
+
+    agent.kill()
+    result = relay.command("status")
+    assert "The relay is serving" in result.stdout and "no agent is running" in result.stderr
+    relay.command("revoke", "web1")
+    assert "revoked" in failure(relay.command("status", "--remote", check=False))
+
+
+@pytest.mark.parametrize("name", ["web1", "other"])
+def test_commands_that_join_prints_show_the_session(rig, name):
+    relay = rig.relay()
+    advice = Member(relay, name).join(relay.invite(name)).stdout
+    assert ("appears as\nweb1%other" in advice) == (name != "web1")
+    start_agent, create, view = (line.split() for line in re.findall(r"^  (.*)", advice, re.M))
+    agent = rig.spawn(*start_agent)
+    agent.wait_until(lambda: relay.peers()[0]["connections"], "it connected")
+    tracer = rig.tracer()
+    rig.run(*create)
+    tracer.lttng("enable-event", "--userspace", "ticker:*")
+    tracer.lttng("start")
+    wait_for(lambda: list_sessions(rig.host, relay.live_port), "the session")
+    viewers = [rig.spawn(*view), *([rig.spawn("lttng", "view")] if name == "web1" else [])]
+    wait_for(lambda: sum(list_sessions(rig.host, relay.live_port).values()) == len(viewers),
+             "the viewers to attach")
+    tracer.emit(10)
+    tracer.lttng("destroy")
+    for viewer in viewers:
+        viewer.wait_until(lambda: len(parse_ticks(viewer.stdout).get("tick", ())) == 10,
+                          "it printed the events")
     agent.stop()
