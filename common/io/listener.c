@@ -103,10 +103,9 @@ int tr_listen_tcp(struct tr_address *address, const char *option, struct tr_erro
 	int fd = listen_at_one_of(candidates, *address->host ? AF_INET : AF_INET6);
 	if (fd < 0) {
 		tr_error_set_errno(err, "cannot listen on %s", tr_address_text(address).text);
-		tr_error_advise(err, "%schoose another address with %s",
-				err->code == EADDRINUSE ? "stop the program that has this port, or "
-							: "",
-				option);
+		tr_error_advise(err, "choose another address with %s%s", option,
+				err->code == EADDRINUSE ? " or stop the program that has this port"
+							: "");
 	} else {
 		address->port = port_of(fd);
 	}
