@@ -21,6 +21,7 @@ struct tr_agent {
 	struct tr_workers *workers;
 	struct tr_identity *identity;
 	struct tr_presence *presence; /* NULL once the agent is stopping */
+	struct tr_rings *rings;	      /* NULL if it serves none */
 	struct cds_list_head outboxes;
 	size_t stranded_sessions; /* left in the spool until the next start */
 	uint64_t spool_bytes;	  /* of all sessions, with what is on its way there */
