@@ -9,6 +9,7 @@
 #include "common/io/listener.h"
 #include "common/io/live_port.h"
 #include "common/io/lttng_port.h"
+#include "common/io/machine.h"
 #include "common/io/reloader.h"
 #include "common/io/state.h"
 
@@ -35,10 +36,21 @@ struct service {
 /* A relay on this machine needs the default port for its viewers, even if it starts later. */
 static bool open_live_port(struct service *service, struct tr_error *err)
 {
-	if (!service->options.live_was_chosen &&
-	    tr_address_is_loopback(tr_identity_relay(service->agent.identity)))
+	struct tr_port *live = &service->options.live;
+	struct tr_error taken;
+
+	if (service->options.live_was_chosen)
+		return tr_port_open(live, err);
+	if (tr_is_this_machine(tr_identity_relay(service->agent.identity)))
 		return true;
-	return tr_port_open(&service->options.live, err) || !service->options.live_was_chosen;
+	if (tr_port_open(live, &taken))
+		tr_log_info(
+			"took %s, so that `lttng create --live` starts no lttng-relayd; to leave "
+			"it to a relay on this machine, give -L off",
+			tr_address_text(&live->address).text);
+	else
+		tr_log_debug("%s", taken.text);
+	return true;
 }
 
 static bool acquire(struct service *service, struct tr_error *err)
