@@ -12,6 +12,7 @@ struct tr_agent_settings {
 	enum tr_codec codec;
 	uint64_t spool_size;
 	uint64_t stop_wait_ms;
+	bool allow_snapshot;
 };
 
 struct tr_agent {
@@ -23,6 +24,7 @@ struct tr_agent {
 	struct tr_presence *presence; /* NULL once the agent is stopping */
 	struct tr_rings *rings;	      /* NULL if it serves none */
 	struct cds_list_head outboxes;
+	struct cds_list_head recorders;
 	size_t stranded_sessions; /* left in the spool until the next start */
 	uint64_t spool_bytes;	  /* of all sessions, with what is on its way there */
 };

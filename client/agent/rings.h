@@ -15,14 +15,3 @@ struct tr_rings *tr_rings_start(struct tr_agent *agent, const char *folder,
 
 /* After the loop has ended. Accepts NULL. */
 void tr_rings_free(struct tr_rings *rings);
-
-/* `failure` is NULL once the whole snapshot, named `snapshot_name`, is in a closed outbox. */
-typedef void tr_snapshot_callback(void *context, const char *snapshot_name,
-				  const struct tr_error *failure);
-
-/*
- * Dumps the newest flight recorder with exactly this session name. Returns false if there is none,
- * or `rings` is NULL. Otherwise `done` runs once, on a later turn: within 30 s, or at the stop.
- */
-bool tr_rings_snapshot(struct tr_rings *rings, const char *session, tr_snapshot_callback *done,
-		       void *context);

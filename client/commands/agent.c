@@ -106,6 +106,7 @@ static void apply_files(void *context)
 		agent->settings.codec = settings->codec;
 		agent->settings.spool_size = settings->spool_size;
 		agent->settings.stop_wait_ms = settings->stop_wait_ms;
+		agent->settings.allow_snapshot = settings->allow_snapshot;
 		tr_log_set_verbose(service->new_options.verbose);
 		tr_agent_options_log_reload(service->source);
 	}
@@ -155,6 +156,7 @@ static bool run(struct service *service, struct tr_error *err)
 	struct tr_error ignored;
 
 	CDS_INIT_LIST_HEAD(&agent->outboxes);
+	CDS_INIT_LIST_HEAD(&agent->recorders);
 	agent->loop = tr_loop_new(0);
 	agent->workers = tr_workers_new(WORKERS, (struct tr_thread_hooks){ 0 });
 	bool restored = tr_outboxes_restore(agent, err);

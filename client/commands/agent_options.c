@@ -71,6 +71,10 @@ static struct tr_kept_options *parse(struct tr_agent_options *draft, struct opti
 		  "how long 'lttng stop' waits for the relay, before\nthe spool is enough "
 		  "(default: 5s)",
 		  .duration_ms = &settings->stop_wait_ms, .reloadable = true },
+		{ "allow-snapshot", 0, NULL,
+		  "let the relay's admins dump this machine's flight\nrecorders with 'tracerelay "
+		  "snapshot'",
+		  .flag = &settings->allow_snapshot, .reloadable = true },
 		{ "max-buffer-memory", 0, "SIZE",
 		  "for packets on their way to the spool (default: 4G)",
 		  .size = &draft->buffer_memory },
@@ -85,7 +89,7 @@ static struct tr_kept_options *parse(struct tr_agent_options *draft, struct opti
 			"joined. Point LTTng at it with: lttng create --set-url=net://localhost\n"
 			"It runs until SIGTERM or SIGINT. SIGHUP reloads its identity, "
 			"--compress,\n"
-			"--spool-size, --stop-wait and --verbose.",
+			"--spool-size, --stop-wait, --allow-snapshot and --verbose.",
 		.options = options,
 		.section = "agent",
 		.strict = true,
