@@ -1,0 +1,170 @@
+#include "server/pull/answers.h"
+
+#include "proto/frame.h"
+#include "server/admin/listing.h"
+
+#include <string.h>
+#include <zstd.h>
+
+#define PAGE_SIZE_LIMIT (512 * TR_KIB) /* of the entries in one reply, as they are in memory */
+#define ZSTD_LEVEL 1
+
+struct entry {
+	Tracerelay__ListedFile message;
+	uint8_t id[TR_VIEW_ID_SIZE];
+};
+
+static void put_page(struct tr_answers *answers, size_t file)
+{
+	const struct tr_view *view = answers->view;
+	Tracerelay__FileList list = TRACERELAY__FILE_LIST__INIT;
+	Tracerelay__Message reply = TR_MESSAGE(FILE_LIST, file_list, &list);
+
+	for (size_t size = 0; file < tr_view_count(view) && size < PAGE_SIZE_LIMIT; file++) {
+		struct entry *entry = tr_new(struct entry);
+		tracerelay__listed_file__init(&entry->message);
+		tr_view_id(view, file, entry->id);
+		entry->message.id = (ProtobufCBinaryData){ sizeof(entry->id), entry->id };
+		entry->message.path = tr_view_path(view, file);
+		entry->message.size = tr_view_size(view, file);
+		size += sizeof(*entry) + strlen(entry->message.path);
+		TR_APPEND(list.files, list.n_files, &entry->message);
+	}
+	list.more = file < tr_view_count(view);
+	list.ended = tr_view_is_final(view);
+	tr_frame_put(&answers->frames, &reply.base, 0);
+	for (size_t i = 0; i < list.n_files; i++) {
+		free(list.files[i]->path);
+		free(TR_CONTAINER_OF(list.files[i], struct entry, message));
+	}
+	free(list.files);
+}
+
+/* A session that the caller may not see gets the same answer as one that does not exist. */
+static enum tr_view_result take_view(struct tr_answers *answers,
+				     const Tracerelay__ListFiles *request, struct tr_error *err)
+{
+	Tracerelay__SessionKey message = { .sender = request->sender, .id = request->id };
+	enum tr_view_result result = TR_VIEW_FAILED;
+	struct tr_session_key key;
+
+	tr_view_free(answers->view);
+	answers->view = NULL;
+	if (!tr_session_key_decode(&message, &key, err))
+		return result;
+	struct tr_session *session = tr_session_find(answers->server->registry, &key);
+	if (session && tr_listing_shows(answers->caller, session))
+		result = tr_view_take(answers->server, session, answers->spare_pins, &answers->view,
+				      err);
+	else
+		tr_error_set(err, TR_FAULT_USAGE, "no such session is listed; see `tracerelay ls`");
+	tr_session_put(session);
+	return result;
+}
+
+static bool check_file(const struct tr_answers *answers, uint64_t file, struct tr_error *err)
+{
+	return (answers->view && file < tr_view_count(answers->view)) ||
+	       tr_fail(err, TR_FAULT_PROTOCOL,
+		       "a request names a file that was not listed; send ListFiles first");
+}
+
+static enum tr_view_result list_files(struct tr_answers *answers,
+				      const Tracerelay__ListFiles *request, struct tr_error *err)
+{
+	if (request->first_file > 0 && !check_file(answers, request->first_file, err))
+		return TR_VIEW_FAILED;
+	enum tr_view_result result =
+		request->first_file > 0 ? TR_VIEW_OK : take_view(answers, request, err);
+	if (result == TR_VIEW_OK)
+		put_page(answers, (size_t)request->first_file);
+	return result;
+}
+
+static bool check_read(const struct tr_answers *answers, const Tracerelay__ReadFile *request,
+		       struct tr_error *err)
+{
+	if (!check_file(answers, request->file, err))
+		return false;
+	uint64_t size = tr_view_size(answers->view, (size_t)request->file);
+	if (request->size == 0 || request->size > TR_MAX_FILE_BLOCK || request->offset > size ||
+	    request->size > size - request->offset)
+		return tr_fail(err, TR_FAULT_PROTOCOL,
+			       "a read is empty, over the limit of %zu KiB or past the size that "
+			       "was listed; mend the client",
+			       TR_MAX_FILE_BLOCK / TR_KIB);
+	return true;
+}
+
+static bool matches(struct tr_bytes block, ProtobufCBinaryData claimed)
+{
+	if (claimed.len != sizeof(tr_block_digest))
+		return false;
+	tr_block_digest digest = tr_block_digest_of(block);
+	return memcmp(&digest, claimed.data, sizeof(digest)) == 0;
+}
+
+/* Replaces the block only if that makes it smaller. */
+static bool compress(struct tr_answers *answers, struct tr_bytes *block)
+{
+	uint8_t *to = tr_buffer_reserve(&answers->packed, block->size);
+
+	if (!answers->zstd)
+		answers->zstd = ZSTD_createCCtx();
+	if (!answers->zstd)
+		return false;
+	size_t size = ZSTD_compressCCtx(answers->zstd, to, block->size, block->data, block->size,
+					ZSTD_LEVEL);
+	if (ZSTD_isError(size))
+		return false;
+	*block = (struct tr_bytes){ to, size };
+	return true;
+}
+
+static enum tr_view_result read_file(struct tr_answers *answers,
+				     const Tracerelay__ReadFile *request, struct tr_error *err)
+{
+	Tracerelay__FileData data = TRACERELAY__FILE_DATA__INIT;
+	Tracerelay__Message reply = TR_MESSAGE(FILE_DATA, file_data, &data);
+
+	if (!check_read(answers, request, err))
+		return TR_VIEW_FAILED;
+	uint8_t *to = tr_buffer_reserve(&answers->block, request->size);
+	struct tr_bytes block = { to, request->size };
+	enum tr_view_result result = tr_view_read(answers->view, (size_t)request->file,
+						  request->offset, to, request->size, err);
+	if (result == TR_VIEW_MOVING || result == TR_VIEW_FAILED)
+		return result;
+	if (result == TR_VIEW_DROPPED)
+		data.outcome = TRACERELAY__FILE_DATA__OUTCOME__DROPPED;
+	else if (result == TR_VIEW_MISSING)
+		data.outcome = TRACERELAY__FILE_DATA__OUTCOME__MISSING;
+	else if (matches(block, request->digest))
+		data.outcome = TRACERELAY__FILE_DATA__OUTCOME__SAME;
+	if (data.outcome != TRACERELAY__FILE_DATA__OUTCOME__PLAIN)
+		block.size = 0;
+	else if (request->accepts_zstd && compress(answers, &block))
+		data.outcome = TRACERELAY__FILE_DATA__OUTCOME__ZSTD;
+	tr_frame_put(&answers->frames, &reply.base, block.size);
+	tr_put(&answers->frames, block.data, block.size);
+	return TR_VIEW_OK;
+}
+
+enum tr_view_result tr_answers_add(struct tr_answers *answers, const Tracerelay__Message *request,
+				   struct tr_error *err)
+{
+	return request->body_case == TRACERELAY__MESSAGE__BODY_LIST_FILES
+		       ? list_files(answers, request->list_files, err)
+		       : read_file(answers, request->read_file, err);
+}
+
+void tr_answers_release(struct tr_answers *answers)
+{
+	tr_view_free(answers->view);
+	answers->view = NULL;
+	tr_buffer_free(&answers->frames);
+	tr_buffer_free(&answers->block);
+	tr_buffer_free(&answers->packed);
+	ZSTD_freeCCtx(answers->zstd);
+	answers->zstd = NULL;
+}

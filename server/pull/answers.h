@@ -1,0 +1,27 @@
+/* Turns one puller's requests into frames. These calls block, so they belong on a worker. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "proto/files.h"
+#include "server/pull/view.h"
+#include "server/registry/connection.h"
+
+/* Its owner sets the first three fields, and zeroes the rest. */
+struct tr_answers {
+	const struct tr_server *server;
+	const struct tr_caller *caller;
+	atomic_long *spare_pins;
+
+	struct tr_buffer frames; /* for the owner to take */
+	struct tr_view *view;
+	struct tr_buffer block;
+	struct tr_buffer packed;
+	struct ZSTD_CCtx_s *zstd;
+};
+
+/* Takes a ListFiles or a ReadFile. Only TR_VIEW_OK adds a frame; the others are MOVING and FAILED.
+ */
+enum tr_view_result tr_answers_add(struct tr_answers *answers, const Tracerelay__Message *request,
+				   struct tr_error *err) TR_MUST_CHECK;
+
+void tr_answers_release(struct tr_answers *answers);

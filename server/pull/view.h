@@ -1,0 +1,45 @@
+/*
+ * A session's files as they were at one moment, which stay readable while the session goes on.
+ * Files only grow, so their lengths at that moment are enough to cut them back to it. Those that
+ * move are followed, and those that the session may drop are held open.
+ *
+ * These calls block, and one thread at a time may make them.
+ */
+#pragma once
+
+#include "server/registry/session.h"
+#include "server/server.h"
+
+#define TR_VIEW_ID_SIZE 17
+
+struct tr_view;
+
+enum tr_view_result {
+	TR_VIEW_OK,
+	TR_VIEW_MOVING,	 /* files are being moved or removed; try again shortly */
+	TR_VIEW_DROPPED, /* the session no longer has the file */
+	TR_VIEW_MISSING, /* the session has it, but the disk does not */
+	TR_VIEW_FAILED,	 /* with TR_FAULT_SYSTEM if a new view may do better */
+};
+
+/* `spare_pins` counts the pairs of descriptors that all views together may still hold. */
+enum tr_view_result tr_view_take(const struct tr_server *server, struct tr_session *session,
+				 atomic_long *spare_pins, struct tr_view **taken,
+				 struct tr_error *err) TR_MUST_CHECK;
+
+/* Accepts NULL. */
+void tr_view_free(struct tr_view *view);
+
+bool tr_view_is_final(const struct tr_view *view);
+
+/* Metadata comes first, then each stream's newest file, and so back. An index follows its file. */
+size_t tr_view_count(const struct tr_view *view);
+
+/* These take a number below the count. The caller frees the path. */
+char *tr_view_path(const struct tr_view *view, size_t file) TR_MUST_CHECK;
+uint64_t tr_view_size(const struct tr_view *view, size_t file);
+void tr_view_id(const struct tr_view *view, size_t file, uint8_t id[TR_VIEW_ID_SIZE]);
+
+/* A file and its index are held from the first read of either, until another file is read. */
+enum tr_view_result tr_view_read(struct tr_view *view, size_t file, uint64_t offset, void *to,
+				 size_t size, struct tr_error *err) TR_MUST_CHECK;
