@@ -69,6 +69,17 @@ bool tr_buffer_set_check(const char *path, struct tr_error *err)
 	return tr_path_check("stream path", path, err);
 }
 
+bool tr_stream_name_check(const char *name, struct tr_error *err)
+{
+	const char *extension = strrchr(name, '.');
+
+	if (extension && strcmp(extension, ".idx") == 0)
+		return tr_fail(err, TR_FAULT_PROTOCOL,
+			       "the stream name '%.200s' ends like an index file's; choose another",
+			       name);
+	return tr_name_check("stream name", name, TR_MAX_NAME, err);
+}
+
 bool tr_identity_check(const char *name, struct tr_error *err)
 {
 	size_t length = strlen(name);

@@ -24,6 +24,9 @@ bool tr_path_check(const char *what, const char *path, struct tr_error *err) TR_
 /* A path whose first component is not one that chunks use, since it lies beside theirs. */
 bool tr_buffer_set_check(const char *path, struct tr_error *err) TR_MUST_CHECK;
 
+/* A name that no stream's index file can have, in whichever folder. */
+bool tr_stream_name_check(const char *name, struct tr_error *err) TR_MUST_CHECK;
+
 /* Letters, digits, `.` and `-`, starting with a letter or digit. */
 bool tr_identity_check(const char *name, struct tr_error *err) TR_MUST_CHECK;
 
