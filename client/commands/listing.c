@@ -106,8 +106,9 @@ static json_t *set_to_json(const Tracerelay__BufferSet *set)
 
 static json_t *gap_to_json(const Tracerelay__Gap *gap)
 {
-	static const char *const reasons[] = { "unknown", "spool-full", "spool-failed",
-					       "relay-lost-session" };
+	static const char *const reasons[] = { "unknown",      "spool-full",
+					       "spool-failed", "relay-lost-session",
+					       "ring-full",    "uncommitted" };
 	json_t *json = json_object();
 
 	json_object_set_new(json, "stream",
