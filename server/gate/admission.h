@@ -9,6 +9,7 @@ struct tr_door {
 	struct tr_server *server;
 	struct tr_clerk *clerk;
 	struct tr_inspector *inspector;
+	struct tr_pulls *pulls;
 	size_t max_connections; /* of all known peers together */
 	size_t max_strangers;	/* on each loop */
 };

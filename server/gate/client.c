@@ -6,6 +6,7 @@
 #include "server/admin/requests.h"
 #include "server/gate/admission.h"
 #include "server/ingest/native.h"
+#include "server/pull/service.h"
 
 #include <errno.h>
 #include <string.h>
@@ -19,6 +20,7 @@ struct tr_client {
 	struct tr_caller caller;
 	char *label;
 	bool has_offer;
+	bool wants_files;
 	struct tr_offer offer;
 	struct tr_connection *connection; /* NULL until it has reached its loop */
 	struct tr_task stop;
@@ -165,6 +167,8 @@ static void on_arrival(void *context)
 		tr_client_close(client, &err);
 	else if (client->has_offer)
 		tr_native_serve(client, &client->offer);
+	else if (client->wants_files)
+		tr_pulls_serve(client->door->pulls, client);
 	else
 		tr_requests_serve(client, client->door->clerk, client->door->inspector);
 }
@@ -181,6 +185,7 @@ static bool read_hello(struct tr_client *client, const Tracerelay__Hello *hello,
 			"the client speaks version %u of the protocol, and the relay needs %d; "
 			"upgrade the client",
 			hello->version, TR_LINK_VERSION);
+	client->wants_files = tr_pulls_are_asked_for(hello);
 	if (!offer)
 		return true;
 	if (!tr_access_check(client->caller.role, &message, err))

@@ -6,6 +6,7 @@
 #include "common/io/state.h"
 #include "server/admin/peers.h"
 #include "server/gate/lobby.h"
+#include "server/pull/service.h"
 
 #include <string.h>
 #include <sys/resource.h>
@@ -80,6 +81,7 @@ struct tr_gate *tr_gate_new(struct tr_server *server, int link_fd, struct tr_err
 	gate->door = (struct tr_door){ .server = server,
 				       .clerk = clerk,
 				       .inspector = tr_inspector_new(server) };
+	gate->door.pulls = tr_pulls_new();
 	set_limits(&gate->door);
 	gate->lobbies = tr_alloc(server->loop_count, sizeof(struct tr_lobby *));
 	for (size_t i = 0; i < server->loop_count; i++)
@@ -104,6 +106,7 @@ void tr_gate_free(struct tr_gate *gate)
 		tr_log_warning("%s; the next start replaces it", err.text);
 	for (size_t i = 0; i < gate->door.server->loop_count; i++)
 		tr_lobby_free(gate->lobbies[i]);
+	tr_pulls_free(gate->door.pulls);
 	tr_inspector_free(gate->door.inspector);
 	tr_clerk_free(gate->door.clerk);
 	free(gate->lobbies);
