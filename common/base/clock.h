@@ -1,0 +1,45 @@
+/* The system's clocks, and sums of times that a peer may have chosen to overflow. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define TR_SECOND_NS INT64_C(1000000000)
+
+static inline int64_t tr_clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (int64_t)now.tv_sec * TR_SECOND_NS + now.tv_nsec;
+}
+
+/* These stop at the ends of the type's range. */
+
+static inline int64_t tr_time_add(int64_t a, int64_t b)
+{
+	int64_t sum = 0;
+
+	if (__builtin_add_overflow(a, b, &sum))
+		return b < 0 ? INT64_MIN : INT64_MAX;
+	return sum;
+}
+
+static inline int64_t tr_time_subtract(int64_t a, int64_t b)
+{
+	int64_t difference = 0;
+
+	if (__builtin_sub_overflow(a, b, &difference))
+		return b < 0 ? INT64_MAX : INT64_MIN;
+	return difference;
+}
+
+static inline uint64_t tr_count_add(uint64_t a, uint64_t b)
+{
+	return a + b < a ? UINT64_MAX : a + b;
+}
+
+static inline uint64_t tr_time_distance(int64_t a, int64_t b)
+{
+	return a < b ? (uint64_t)b - (uint64_t)a : (uint64_t)a - (uint64_t)b;
+}

@@ -1,0 +1,19 @@
+/* A trace's clock, which turns the cycles of its index entries into times of day. */
+#pragma once
+
+#include "common/base/bytes.h"
+
+/* All zeros is one that is not known. */
+struct tr_trace_clock {
+	uint64_t frequency; /* in Hz */
+	int64_t origin_ns;  /* the time at cycle 0, since 1970 */
+};
+
+/*
+ * Finds the first clock that is declared in a piece of metadata: whole declarations of TSDL or of
+ * CTF 2, bare or in packets. Returns false, and leaves `clock` alone, if none can be understood.
+ */
+bool tr_trace_clock_find(struct tr_bytes metadata, struct tr_trace_clock *clock);
+
+/* Nanoseconds since 1970, from 1 to INT64_MAX - 1; or 0 if the clock is not known. */
+int64_t tr_trace_clock_ns(const struct tr_trace_clock *clock, uint64_t cycles);
