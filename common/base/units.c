@@ -23,11 +23,17 @@ static const struct unit size_units[] = {
 };
 
 static const struct unit duration_units[] = {
-	{ { "ms" }, 1 },
+	{ { "ms", "msec" }, 1 },
 	{ { "s", "sec", "second", "seconds" }, TR_SECOND_MS },
 	{ { "m", "min", "minute", "minutes" }, 60 * TR_SECOND_MS },
 	{ { "h", "hour", "hours" }, 3600 * TR_SECOND_MS },
 	{ { "d", "day", "days" }, 86400 * TR_SECOND_MS },
+};
+
+/* Unicode has both a micro sign and a Greek mu. */
+static const struct unit short_duration_units[] = {
+	{ { "ns", "nsec" }, 1 },
+	{ { "us", "usec", "\u00b5s", "\u03bcs" }, 1000 },
 };
 
 /* Reads at least one digit, and moves `*text` past them. */
@@ -53,7 +59,8 @@ static uint64_t factor_of(const char *spelling, const struct unit *units, size_t
 	return 0;
 }
 
-static bool parse_quantity(const char *text, const struct unit *units, size_t count,
+/* The value is counted in parts of the smallest unit, of which that has `scale`. */
+static bool parse_quantity(const char *text, const struct unit *units, size_t count, uint64_t scale,
 			   uint64_t *value)
 {
 	uint64_t whole = 0;
@@ -67,9 +74,12 @@ static bool parse_quantity(const char *text, const struct unit *units, size_t co
 			fraction = (fraction + (text[i - 1] - '0')) / 10;
 		text += length;
 	}
-	uint64_t factor = factor_of(text + strspn(text, " \t"), units, count);
+	uint64_t factor = factor_of(text + strspn(text, " \t"), units, count) * scale;
+	/* Without the thousandth, 0.29 of 100 would come to 28. */
+	uint64_t part = (uint64_t)(fraction * (double)factor + 0.001);
+
 	return factor > 0 && !__builtin_mul_overflow(whole, factor, value) &&
-	       !__builtin_add_overflow(*value, (uint64_t)(fraction * (double)factor), value);
+	       !__builtin_add_overflow(*value, part, value);
 }
 
 bool tr_parse_number(const char *text, uint64_t *number, struct tr_error *err)
@@ -83,7 +93,7 @@ bool tr_parse_number(const char *text, uint64_t *number, struct tr_error *err)
 
 bool tr_parse_size(const char *text, uint64_t *bytes, struct tr_error *err)
 {
-	if (!parse_quantity(text, size_units, TR_COUNT(size_units), bytes))
+	if (!parse_quantity(text, size_units, TR_COUNT(size_units), 1, bytes))
 		return tr_fail(err, TR_FAULT_USAGE,
 			       "'%s' is not a size; write one like 512M or 10GiB", text);
 	return true;
@@ -93,10 +103,25 @@ bool tr_parse_duration(const char *text, uint64_t *ms, struct tr_error *err)
 {
 	if (strcmp(text, "0") == 0)
 		*ms = 0;
-	else if (!parse_quantity(text, duration_units, TR_COUNT(duration_units), ms))
+	else if (!parse_quantity(text, duration_units, TR_COUNT(duration_units), 1, ms))
 		return tr_fail(
 			err, TR_FAULT_USAGE,
 			"'%s' is not a duration; write one with its unit, like 500ms, 5s or 2h",
+			text);
+	return true;
+}
+
+bool tr_parse_duration_ns(const char *text, uint64_t *ns, struct tr_error *err)
+{
+	if (strcmp(text, "0") == 0)
+		*ns = 0;
+	else if (!parse_quantity(text, short_duration_units, TR_COUNT(short_duration_units), 1,
+				 ns) &&
+		 !parse_quantity(text, duration_units, TR_COUNT(duration_units), TR_MILLISECOND_NS,
+				 ns))
+		return tr_fail(
+			err, TR_FAULT_USAGE,
+			"'%s' is not a duration; write one with its unit, like 250us, 10ms or 2s",
 			text);
 	return true;
 }
@@ -128,4 +153,18 @@ struct tr_size_text tr_size_text(uint64_t bytes)
 		tr_text_print(size.text, sizeof(size.text), "%.1f %s",
 			      (double)bytes / (double)unit->factor, unit->spellings[0]);
 	return size;
+}
+
+struct tr_duration_text tr_duration_text(uint64_t ns)
+{
+	static const char *const names[] = { "ns", "us", "ms", "s" };
+	struct tr_duration_text duration;
+	double value = (double)ns;
+	size_t unit = 0;
+
+	for (; value >= 1000 && unit < TR_COUNT(names) - 1; unit++)
+		value /= 1000;
+	tr_text_print(duration.text, sizeof(duration.text), value < 1000 ? "%.4g %s" : "%.0f %s",
+		      value, names[unit]);
+	return duration;
 }

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define TR_SECOND_MS ((uint64_t)1000)
+#define TR_MILLISECOND_NS ((uint64_t)1000000)
 
 bool tr_parse_number(const char *text, uint64_t *number, struct tr_error *err) TR_MUST_CHECK;
 
@@ -14,6 +15,9 @@ bool tr_parse_size(const char *text, uint64_t *bytes, struct tr_error *err) TR_M
 
 /* "250ms", "5 s", "1.5h", "7 days". Only 0 may lack a unit. */
 bool tr_parse_duration(const char *text, uint64_t *ms, struct tr_error *err) TR_MUST_CHECK;
+
+/* The same, and "250us" or "80 ns". */
+bool tr_parse_duration_ns(const char *text, uint64_t *ns, struct tr_error *err) TR_MUST_CHECK;
 
 /* yes, true, on or a number above 0; no, false, off or 0. */
 bool tr_parse_flag(const char *text, bool *flag, struct tr_error *err) TR_MUST_CHECK;
@@ -24,3 +28,10 @@ struct tr_size_text {
 
 /* "512 B", "1.5 MiB". */
 struct tr_size_text tr_size_text(uint64_t bytes);
+
+struct tr_duration_text {
+	char text[24];
+};
+
+/* "80 ns", "52.13 ms", "3600 s". */
+struct tr_duration_text tr_duration_text(uint64_t ns);
