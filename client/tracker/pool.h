@@ -1,0 +1,80 @@
+/*
+ * Events that wait for their partner. They are found by key, and queued in order of arrival. All
+ * live in one array of places, which doubles up to a maximum and is otherwise never allocated.
+ */
+#pragma once
+
+#include "client/tracker/key.h"
+
+#define TR_POOL_LARGEST ((uint32_t)1 << 30)
+#define TR_INLINE_KEY_SIZE 38 /* four integers, or a UUID as text */
+
+/* The session that an event came from. */
+struct tr_witness {
+	char *host;
+	char *session;
+	char *id;	      /* or NULL */
+	uint32_t host_number; /* from 0; sessions of one host share a clock */
+	bool has_offset;
+	uint64_t uncertainty_ns;
+	size_t waiting; /* how many places point here */
+};
+
+/* Times are nanoseconds since 1970, and not negative. */
+struct tr_moment {
+	int64_t time;	  /* by the clock of its lane */
+	int64_t own_time; /* by its host's */
+	struct tr_witness *witness;
+};
+
+/* Places are numbered from 1, and 0 is none. */
+struct tr_place {
+	struct tr_moment moment;
+	uint32_t older, newer; /* in its queue */
+	uint32_t before, next; /* in its hash chain */
+	uint32_t hash;
+	uint32_t more_key; /* the place that holds the rest of a long key */
+	uint16_t key_size : 14;
+	bool timed_out : 1;
+	bool doubtful : 1;
+	uint8_t key[TR_INLINE_KEY_SIZE];
+};
+
+/* All zeros is an empty queue. */
+struct tr_queue {
+	uint32_t oldest, newest;
+};
+
+struct tr_pool {
+	struct tr_place *places; /* moves when the pool grows */
+	uint32_t *chains;
+	uint32_t chain_mask;
+	uint32_t capacity;
+	uint32_t maximum;
+	uint32_t touched; /* places above this one were never used, and take no memory yet */
+	uint32_t first_free;
+	uint32_t taken;
+};
+
+/* Equal keys in different lanes are different. */
+struct tr_lookup {
+	struct tr_bytes key;
+	uint32_t hash;
+};
+
+struct tr_lookup tr_pool_lookup(uint32_t lane, struct tr_bytes key);
+
+void tr_pool_init(struct tr_pool *pool, uint32_t maximum);
+
+/* Its queues must be empty. */
+void tr_pool_free(struct tr_pool *pool);
+
+/* Returns its place at the queue's end, or 0 if the pool is full. */
+uint32_t tr_pool_add(struct tr_pool *pool, struct tr_queue *queue, const struct tr_lookup *lookup,
+		     const struct tr_moment *moment);
+
+/* The newest with this key, or 0. */
+uint32_t tr_pool_find(const struct tr_pool *pool, const struct tr_lookup *lookup);
+
+void tr_pool_remove(struct tr_pool *pool, struct tr_queue *queue, uint32_t number);
+void tr_pool_read_key(const struct tr_pool *pool, uint32_t number, struct tr_key *key);
