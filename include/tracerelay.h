@@ -85,11 +85,10 @@ TRACERELAY_API int tracerelay_add_metadata(struct tracerelay_session *session, c
 TRACERELAY_API int tracerelay_has_agent(struct tracerelay_session *session);
 
 /*
- * Wakes the agent, and waits until it has spooled the packets reserved so far; a flight recorder
- * waits for the snapshots that tracerelay_snapshot() asked for. With nothing to wait for, it waits
- * for an agent to attach. A negative timeout means none. Fails with -ETIMEDOUT, with -EINTR after a
- * signal handler, or with -EPIPE if the agent has given the session up, for a reason that is in its
- * log.
+ * Wakes the agent, and waits until one is attached and has spooled the packets reserved so far, or
+ * for a flight recorder the snapshots that tracerelay_snapshot() asked for. A negative timeout
+ * means none. Fails with -ETIMEDOUT, with -EINTR after a signal handler, or with -EPIPE if the
+ * agent has given the session up, for a reason that is in its log.
  */
 TRACERELAY_API int tracerelay_flush(struct tracerelay_session *session, int timeout_ms);
 
