@@ -16,6 +16,9 @@
 #define TR_HEARTBEAT_MS 4000
 #define TR_SILENCE_LIMIT_MS 12000
 
+/* Two machines' clocks are taken to drift apart by at most one part in this many. */
+#define TR_DRIFT_DIVISOR 10000
+
 /* An initialiser for a message, as in TR_MESSAGE(ACK, ack, &ack). */
 #define TR_MESSAGE(KIND, field, body)                                              \
 	{                                                                          \

@@ -40,6 +40,15 @@ enum tr_gap_reason {
 	TR_GAP_RELAY_LOST_SESSION
 };
 
+/* All zeros if nothing is known. */
+struct tr_host_clock {
+	uint64_t boot;
+	int64_t origin_ns;
+	int64_t measured_at_ns;
+	int64_t offset_ns;
+	uint64_t uncertainty_ns;
+};
+
 struct tr_session_opened {
 	const char *name;
 	const char *hostname;
@@ -52,6 +61,7 @@ struct tr_session_opened {
 	bool name_has_date;
 	bool has_predecessor;
 	struct tr_uuid predecessor;
+	struct tr_host_clock clock;
 };
 
 struct tr_session_closed {

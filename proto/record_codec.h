@@ -25,6 +25,7 @@ struct tr_record_message {
 	} body;
 	Tracerelay__BufferSet buffer_set;
 	Tracerelay__IndexEntry index;
+	Tracerelay__HostClock clock;
 };
 
 /* The message borrows from the record. */
@@ -35,3 +36,8 @@ bool tr_record_decode(const Tracerelay__Record *message, struct tr_bytes payload
 		      struct tr_record *record, struct tr_error *err) TR_MUST_CHECK;
 
 struct tr_record tr_beacon_decode(const Tracerelay__Beacon *message);
+
+Tracerelay__HostClock tr_host_clock_encode(const struct tr_host_clock *clock);
+
+/* Accepts NULL. */
+struct tr_host_clock tr_host_clock_decode(const Tracerelay__HostClock *message);

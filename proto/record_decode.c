@@ -8,6 +8,14 @@ static bool refuse_unknown(const char *what, struct tr_error *err)
 		       "a record has a %s that this version does not know; upgrade it", what);
 }
 
+struct tr_host_clock tr_host_clock_decode(const Tracerelay__HostClock *message)
+{
+	if (!message || message->boot == 0)
+		return (struct tr_host_clock){ 0 };
+	return (struct tr_host_clock){ message->boot, message->origin_ns, message->measured_at_ns,
+				       message->offset_ns, message->uncertainty_ns };
+}
+
 static bool decode_session(const Tracerelay__SessionOpened *body, struct tr_record *record,
 			   struct tr_error *err)
 {
@@ -29,6 +37,7 @@ static bool decode_session(const Tracerelay__SessionOpened *body, struct tr_reco
 		.format = (enum tr_trace_format)body->format,
 		.name_has_date = body->name_has_date,
 		.has_predecessor = body->predecessor.len != 0,
+		.clock = tr_host_clock_decode(body->clock),
 	};
 	if (session->has_predecessor)
 		memcpy(&session->predecessor, body->predecessor.data, sizeof(session->predecessor));

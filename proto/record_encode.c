@@ -6,6 +6,18 @@
 	 tracerelay__##field##__init(&(out)->body.field),           \
 	 (out)->record.field = &(out)->body.field)
 
+Tracerelay__HostClock tr_host_clock_encode(const struct tr_host_clock *clock)
+{
+	Tracerelay__HostClock message = TRACERELAY__HOST_CLOCK__INIT;
+
+	message.boot = clock->boot;
+	message.origin_ns = clock->origin_ns;
+	message.measured_at_ns = clock->measured_at_ns;
+	message.offset_ns = clock->offset_ns;
+	message.uncertainty_ns = clock->uncertainty_ns;
+	return message;
+}
+
 static void encode_session(const struct tr_session_opened *session, struct tr_record_message *out)
 {
 	Tracerelay__SessionOpened *body = BEGIN_BODY(out, SESSION_OPENED, session_opened);
@@ -19,6 +31,8 @@ static void encode_session(const struct tr_session_opened *session, struct tr_re
 	body->name_has_date = session->name_has_date;
 	body->date = (char *)session->date;
 	body->snapshot_name = (char *)session->snapshot_name;
+	out->clock = tr_host_clock_encode(&session->clock);
+	body->clock = session->clock.boot != 0 ? &out->clock : NULL;
 	if (session->has_predecessor)
 		body->predecessor = (ProtobufCBinaryData){ sizeof(session->predecessor),
 							   (uint8_t *)session->predecessor.bytes };

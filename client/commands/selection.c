@@ -49,8 +49,7 @@ bool tr_selection_add_page(struct tr_selection *selection, Tracerelay__Message *
 
 	TR_APPEND(selection->pages, selection->page_count, page);
 	for (size_t i = 0; i < list->n_agents; i++)
-		if (list->agents[i]->presence)
-			TR_APPEND(selection->agents, selection->agent_count, list->agents[i]);
+		TR_APPEND(selection->agents, selection->agent_count, list->agents[i]);
 	request->after = NULL;
 	for (size_t i = 0; i < list->n_sessions; i++) {
 		Tracerelay__ListedSession *session = list->sessions[i];
