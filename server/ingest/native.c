@@ -122,6 +122,11 @@ static bool take_frame(struct sender *sender, const struct tr_frame *frame, stru
 	case TRACERELAY__MESSAGE__BODY_BEACONS:
 		take_beacons(sender, frame->message->beacons);
 		return true;
+	case TRACERELAY__MESSAGE__BODY_HOST_CLOCK:
+		tr_account_set_clock(tr_account_of(tr_client_server(sender->client)->registry,
+						   tr_client_identity(sender->client)),
+				     tr_host_clock_decode(frame->message->host_clock));
+		return true;
 	case TRACERELAY__MESSAGE__BODY_SYNC:
 		tr_intake_sync(sender->intake);
 		return true;

@@ -22,6 +22,7 @@ static struct tr_account *add_account(struct tr_registry *registry, const char *
 	account->memory.assured = TR_MIN(ASSURED_MEMORY, registry->memory.limit / 4);
 	account->memory.scope = *name ? "for one peer" : "for plain producers";
 	account->memory.parent = &registry->memory;
+	pthread_mutex_init(&account->clock_lock, NULL);
 	tr_table_add(registry->accounts, tr_hash_text(name), &account->node);
 	return account;
 }
@@ -68,6 +69,21 @@ bool tr_account_check_entries(struct tr_account *account, struct tr_error *err)
 		       TR_MAX_ENTRIES_PER_PEER, account->memory.scope);
 }
 
+struct tr_host_clock tr_account_clock(struct tr_account *account)
+{
+	pthread_mutex_lock(&account->clock_lock);
+	struct tr_host_clock clock = account->clock;
+	pthread_mutex_unlock(&account->clock_lock);
+	return clock;
+}
+
+void tr_account_set_clock(struct tr_account *account, struct tr_host_clock clock)
+{
+	pthread_mutex_lock(&account->clock_lock);
+	account->clock = clock;
+	pthread_mutex_unlock(&account->clock_lock);
+}
+
 void tr_accounts_free(struct tr_registry *registry)
 {
 	struct tr_account **accounts = NULL;
@@ -80,7 +96,9 @@ void tr_accounts_free(struct tr_registry *registry)
 		TR_APPEND(accounts, count, TR_CONTAINER_OF(node, struct tr_account, node));
 	tr_rcu_read_unlock();
 	tr_table_free(registry->accounts);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		pthread_mutex_destroy(&accounts[i]->clock_lock);
 		free(accounts[i]);
+	}
 	free(accounts);
 }

@@ -3,6 +3,7 @@
 
 #include "common/base/budget.h"
 #include "proto/names.h"
+#include "proto/record.h"
 #include "server/registry/registry.h"
 
 #define TR_MAX_SESSIONS_PER_PEER 4096	/* that have not ended */
@@ -16,6 +17,8 @@ struct tr_account {
 	atomic_size_t sessions;
 	atomic_size_t streams;
 	atomic_size_t entries;
+	pthread_mutex_t clock_lock;
+	struct tr_host_clock clock;
 	struct cds_lfht_node node;
 };
 
@@ -26,5 +29,9 @@ struct tr_account *tr_account_of(struct tr_registry *registry, const char *name)
 bool tr_account_check_sessions(struct tr_account *account, struct tr_error *err) TR_MUST_CHECK;
 bool tr_account_check_streams(struct tr_account *account, struct tr_error *err) TR_MUST_CHECK;
 bool tr_account_check_entries(struct tr_account *account, struct tr_error *err) TR_MUST_CHECK;
+
+/* From any thread: the sender's clock as it last reported it, in this run of the relay. */
+struct tr_host_clock tr_account_clock(struct tr_account *account);
+void tr_account_set_clock(struct tr_account *account, struct tr_host_clock clock);
 
 void tr_accounts_free(struct tr_registry *registry);

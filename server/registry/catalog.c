@@ -124,6 +124,14 @@ void tr_catalog_notify(struct tr_catalog *catalog)
 	pthread_mutex_unlock(&catalog->watchers_lock);
 }
 
+bool tr_catalog_is_watched(struct tr_catalog *catalog)
+{
+	pthread_mutex_lock(&catalog->watchers_lock);
+	bool watched = !cds_list_empty(&catalog->watchers);
+	pthread_mutex_unlock(&catalog->watchers_lock);
+	return watched;
+}
+
 static int stream_has_id(struct cds_lfht_node *node, const void *id)
 {
 	return TR_CONTAINER_OF(node, struct tr_stream, node)->id == *(const uint64_t *)id;

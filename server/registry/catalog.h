@@ -8,6 +8,7 @@
 #pragma once
 
 #include "proto/record.h"
+#include "proto/trace_clock.h"
 #include "server/registry/registry.h"
 #include "server/registry/totals.h"
 
@@ -69,11 +70,15 @@ struct tr_stream {
 	struct tr_stream *next_ready;
 	bool ready;
 	uint64_t ready_at; /* the catalog's latest_time then: its events all come later */
+	struct tr_flow flow;
+	bool has_times;	     /* it has had a packet with an index entry */
+	uint64_t begin_time; /* of the first */
 
 	/* The writer's. */
 	struct tr_chunk *chunk;	    /* or NULL */
 	struct tr_segment *segment; /* the one being appended to, or NULL */
 	uint64_t last_serial;
+	struct tr_tracer_counters counters;
 	struct tr_stream_files *files; /* the current segment's descriptors, while they are open */
 	bool journaled;		       /* the journal has its description */
 	bool changed;		       /* since the last checkpoint */
@@ -99,7 +104,9 @@ struct tr_buffer_set {
 	struct tr_stream *metadata; /* or NULL */
 	struct cds_list_head channels;
 	struct cds_list_head streams;
+	struct tr_trace_clock clock;
 
+	bool has_current_clock; /* for the writer: its metadata has not been reset since */
 	struct cds_list_head link;
 	struct cds_lfht_node node;
 };
@@ -159,6 +166,7 @@ void tr_catalog_unlock(struct tr_catalog *catalog);
 void tr_catalog_watch(struct tr_catalog *catalog, struct tr_watcher *watcher);
 void tr_catalog_unwatch(struct tr_catalog *catalog, struct tr_watcher *watcher);
 void tr_catalog_notify(struct tr_catalog *catalog);
+bool tr_catalog_is_watched(struct tr_catalog *catalog);
 
 /* These need no lock, and return NULL if there is none. */
 struct tr_stream *tr_catalog_find_stream(struct tr_catalog *catalog, uint64_t id);
@@ -167,6 +175,14 @@ struct tr_buffer_set *tr_catalog_find_set(struct tr_catalog *catalog, const char
 static inline bool tr_stream_is_metadata(const struct tr_stream *stream)
 {
 	return !stream->channel;
+}
+
+/* Of its last packet or beacon. All but the writer need the lock. */
+static inline uint64_t tr_stream_newest_time(const struct tr_stream *stream)
+{
+	const struct tr_progress *progress = &stream->progress;
+
+	return progress->has_beacon ? progress->beacon_time : progress->end_time;
 }
 
 /* The rest is for the writer, and takes the lock itself. */

@@ -1,5 +1,6 @@
 #include "server/registry/session.h"
 
+#include "common/base/clock.h"
 #include "common/base/random.h"
 #include "server/registry/catalog.h"
 
@@ -150,4 +151,15 @@ void tr_session_set_totals(struct tr_session *session, const struct tr_totals *t
 	pthread_mutex_lock(&session->totals_lock);
 	session->totals = *totals;
 	pthread_mutex_unlock(&session->totals_lock);
+}
+
+/* Unless a session is live, LTTng sends metadata only at its stop. It counts in CLOCK_MONOTONIC. */
+struct tr_trace_clock tr_session_trace_clock(const struct tr_session *session,
+					     const struct tr_buffer_set *set)
+{
+	const struct tr_host_clock *host = &session->description.opened.session_opened.clock;
+
+	if (set->clock.frequency == 0 && host->boot != 0 && set->label.kind != TR_BUFFERS_OTHER)
+		return (struct tr_trace_clock){ TR_SECOND_NS, host->origin_ns };
+	return set->clock;
 }

@@ -3,9 +3,11 @@
 
 #include "proto/names.h"
 #include "proto/record.h"
+#include "proto/trace_clock.h"
 #include "server/registry/account.h"
 #include "server/registry/totals.h"
 
+struct tr_buffer_set;
 struct tr_catalog;
 struct tr_intake;
 
@@ -81,3 +83,7 @@ void tr_session_set_catalog(struct tr_session *session, struct tr_catalog *catal
 /* From any thread. The session's writer keeps them current. */
 struct tr_totals tr_session_totals(struct tr_session *session);
 void tr_session_set_totals(struct tr_session *session, const struct tr_totals *totals);
+
+/* The clock of one of its buffer sets. All but the writer need the catalog's lock. */
+struct tr_trace_clock tr_session_trace_clock(const struct tr_session *session,
+					     const struct tr_buffer_set *set);

@@ -1,8 +1,7 @@
 /* A session in a few numbers, which are cheap to keep after its catalog has gone. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "server/registry/flow.h"
 
 struct tr_totals {
 	/* What its data and metadata files hold now, so a ring or a clear lowers them. */
@@ -13,4 +12,11 @@ struct tr_totals {
 	uint64_t gap_packets;
 	uint64_t gap_bytes;
 	bool cut_short;
+
+	struct tr_flow flow;
+	/* By the trace's clock, since 1970; 0 if not known. */
+	int64_t begin_ns;
+	int64_t end_ns;
+	int64_t newest_ns; /* of the packets and beacons in this run of the relay */
+	struct tr_host_clock clock;
 };

@@ -1,0 +1,96 @@
+#include "server/registry/flow.h"
+
+#include "common/base/clock.h"
+#include "proto/link.h"
+
+#include <string.h>
+
+#define NO_SEQUENCE UINT64_MAX		 /* from old kernel tracers */
+#define MAX_OFFSET_NS (INT64_C(1) << 62) /* so that readers can add it to any time until 2116 */
+
+static void turn_to(struct tr_rate *rate, int64_t second)
+{
+	size_t slots = TR_COUNT(rate->bytes);
+	/* A clock that was set back forgets everything, like one that has gone far ahead. */
+	size_t passed = (size_t)TR_MIN((uint64_t)(second - rate->second), slots);
+
+	memmove(rate->bytes + passed, rate->bytes, (slots - passed) * sizeof(uint64_t));
+	memset(rate->bytes, 0, passed * sizeof(uint64_t));
+	rate->second = second;
+}
+
+void tr_rate_add(struct tr_rate *rate, uint64_t bytes, int64_t now_ns)
+{
+	if (now_ns / TR_SECOND_NS != rate->second)
+		turn_to(rate, now_ns / TR_SECOND_NS);
+	rate->bytes[0] += bytes;
+}
+
+uint64_t tr_rate_at(const struct tr_rate *rate, int64_t now_ns)
+{
+	struct tr_rate current = *rate;
+	uint64_t bytes = 0;
+
+	turn_to(&current, now_ns / TR_SECOND_NS);
+	for (size_t i = 1; i <= TR_RATE_SECONDS; i++)
+		bytes += current.bytes[i];
+	return bytes / TR_RATE_SECONDS;
+}
+
+/* A 32-bit tracer's count wraps. Any other step back is a new start, and no loss. */
+static uint64_t rise(uint64_t from, uint64_t to)
+{
+	if (to >= from)
+		return to - from;
+	return from <= UINT32_MAX && from - to > INT32_MAX ? (uint32_t)(to - from) : 0;
+}
+
+struct tr_discards tr_counters_advance(struct tr_tracer_counters *counters,
+				       const struct tr_index_entry *entry)
+{
+	struct tr_discards discards = { .events = rise(counters->events_discarded,
+						       entry->events_discarded) };
+
+	counters->events_discarded = entry->events_discarded;
+	if (entry->sequence != NO_SEQUENCE) {
+		discards.packets =
+			entry->sequence - TR_MIN(counters->next_sequence, entry->sequence);
+		counters->next_sequence = entry->sequence + 1;
+	}
+	return discards;
+}
+
+static uint64_t doubt_in(const struct tr_host_clock *clock, int64_t at_ns, int64_t now_ns)
+{
+	int64_t relay_time = at_ns != 0 ? tr_time_add(at_ns, clock->offset_ns) : now_ns;
+
+	if (clock->measured_at_ns == 0)
+		return UINT64_MAX;
+	return tr_count_add(clock->uncertainty_ns,
+			    tr_time_distance(relay_time, clock->measured_at_ns) / TR_DRIFT_DIVISOR);
+}
+
+/* A trace keeps the time of day as it was set when the session opened, whatever is set later. */
+static struct tr_host_clock as_of_opening(const struct tr_host_clock *latest,
+					  const struct tr_host_clock *opened)
+{
+	struct tr_host_clock clock = *latest;
+
+	if (latest->boot != opened->boot)
+		return (struct tr_host_clock){ 0 };
+	clock.origin_ns = opened->origin_ns;
+	clock.offset_ns = tr_time_add(latest->offset_ns,
+				      tr_time_subtract(latest->origin_ns, opened->origin_ns));
+	return clock;
+}
+
+void tr_session_clock_choose(struct tr_host_clock *chosen, const struct tr_host_clock *opened,
+			     const struct tr_host_clock *latest, int64_t at_ns, int64_t now_ns)
+{
+	const struct tr_host_clock others[] = { *opened, as_of_opening(latest, opened) };
+
+	for (size_t i = 0; i < TR_COUNT(others); i++)
+		if (tr_time_distance(others[i].offset_ns, 0) <= MAX_OFFSET_NS &&
+		    doubt_in(&others[i], at_ns, now_ns) < doubt_in(chosen, at_ns, now_ns))
+			*chosen = others[i];
+}

@@ -1,0 +1,223 @@
+#include "server/store/flow.h"
+
+#include "common/base/clock.h"
+
+static void cover(struct tr_totals *totals, const struct tr_trace_clock *clock,
+		  const struct tr_stream *stream)
+{
+	if (!stream->has_times || clock->frequency == 0)
+		return;
+	int64_t begin = tr_trace_clock_ns(clock, stream->begin_time);
+	int64_t end = tr_trace_clock_ns(clock, stream->progress.end_time);
+
+	totals->begin_ns = totals->begin_ns != 0 ? TR_MIN(totals->begin_ns, begin) : begin;
+	totals->end_ns = TR_MAX(totals->end_ns, end);
+}
+
+static void cover_set(struct tr_store *store, const struct tr_buffer_set *set)
+{
+	struct tr_trace_clock clock = tr_session_trace_clock(store->session, set);
+	const struct tr_stream *stream = NULL;
+
+	cds_list_for_each_entry(stream, &set->streams, in_set)
+		cover(&store->catalog->totals, &clock, stream);
+}
+
+/* Times that were taken before their metadata came may be a little off. */
+static void cover_anew(struct tr_store *store)
+{
+	const struct tr_buffer_set *set = NULL;
+
+	store->catalog->totals.begin_ns = store->catalog->totals.end_ns = 0;
+	cds_list_for_each_entry(set, &store->catalog->sets, link)
+		cover_set(store, set);
+}
+
+static void choose_clock(struct tr_store *store, int64_t now_ns)
+{
+	struct tr_totals *totals = &store->catalog->totals;
+	struct tr_host_clock latest = tr_account_clock(store->session->account);
+
+	tr_session_clock_choose(&totals->clock,
+				&store->session->description.opened.session_opened.clock, &latest,
+				TR_MAX(totals->newest_ns, totals->end_ns), now_ns);
+}
+
+static void add_discards(struct tr_flow *flow, struct tr_discards discards)
+{
+	flow->events_discarded = tr_count_add(flow->events_discarded, discards.events);
+	flow->packets_discarded = tr_count_add(flow->packets_discarded, discards.packets);
+}
+
+/* Under the lock. */
+static void take_entry(struct tr_store *store, struct tr_stream *stream,
+		       const struct tr_index_entry *entry)
+{
+	struct tr_discards discards = tr_counters_advance(&stream->counters, entry);
+	/* What the counters stand at when a successor starts is its predecessor's. */
+	bool inherited = !stream->has_times &&
+			 store->session->description.opened.session_opened.has_predecessor;
+
+	if (!inherited) {
+		add_discards(&stream->flow, discards);
+		add_discards(&store->catalog->totals.flow, discards);
+	}
+	if (!stream->has_times)
+		stream->begin_time = entry->begin_time;
+	stream->has_times = true;
+}
+
+static void note_arrival(struct tr_store *store, struct tr_stream *stream,
+			 const struct tr_record *record)
+{
+	const struct tr_packet *packet = record->kind == TR_RECORD_PACKET ? &record->packet : NULL;
+	struct tr_totals *totals = &store->catalog->totals;
+	struct tr_trace_clock clock = tr_session_trace_clock(store->session, stream->set);
+	uint64_t bytes = packet ? packet->size + packet->padding : 0;
+	int64_t now_ns = tr_clock_ns(CLOCK_REALTIME);
+	bool is_new_second = now_ns / TR_SECOND_NS != totals->flow.rate.second;
+
+	tr_catalog_lock(store->catalog);
+	if (packet && packet->has_index)
+		take_entry(store, stream, &packet->index);
+	tr_rate_add(&stream->flow.rate, bytes, now_ns);
+	stream->flow.arrived_at_ns = now_ns;
+	tr_catalog_unlock(store->catalog);
+
+	tr_rate_add(&totals->flow.rate, bytes, now_ns);
+	cover(totals, &clock, stream);
+	int64_t time = tr_trace_clock_ns(&clock, tr_stream_newest_time(stream));
+	if (store->catalog->indexed && time > totals->newest_ns) {
+		totals->newest_ns = time;
+		totals->flow.arrived_at_ns = now_ns;
+	}
+	if (is_new_second)
+		choose_clock(store, now_ns);
+}
+
+static void note_metadata(struct tr_store *store, struct tr_buffer_set *set, struct tr_bytes piece)
+{
+	struct tr_trace_clock clock;
+
+	if (set->has_current_clock || !tr_trace_clock_find(piece, &clock))
+		return;
+	tr_catalog_lock(store->catalog);
+	set->clock = clock;
+	tr_catalog_unlock(store->catalog);
+	set->has_current_clock = true;
+	store->catalog->totals.newest_ns = 0; /* An earlier clock may have put it in the future. */
+	cover_set(store, set);
+}
+
+static void note_for_stream(struct tr_store *store, const struct tr_record *record)
+{
+	struct tr_stream *stream = tr_catalog_find_stream(store->catalog, record->stream);
+
+	if (!stream || stream->progress.closed)
+		return;
+	if (record->kind == TR_RECORD_METADATA) {
+		note_metadata(store, stream->set, record->payload);
+	} else if (record->kind == TR_RECORD_METADATA_RESET) {
+		stream->set->has_current_clock = false;
+	} else if (record->kind == TR_RECORD_GAP) {
+		/* These skip numbers too, but are not the tracer's loss. */
+		tr_changes_note_stream(store, stream);
+		stream->counters.next_sequence =
+			tr_count_add(stream->counters.next_sequence, record->gap.packets);
+	} else if (record->kind == TR_RECORD_PACKET ||
+		   (stream->progress.has_beacon &&
+		    stream->progress.beacon_time == record->beacon.time)) {
+		note_arrival(store, stream, record);
+	}
+}
+
+void tr_store_note_flow(struct tr_store *store, const struct tr_record *record)
+{
+	switch (record->kind) {
+	case TR_RECORD_SESSION_OPENED:
+	case TR_RECORD_SESSION_CLOSED:
+		cover_anew(store);
+		choose_clock(store, tr_clock_ns(CLOCK_REALTIME));
+		break;
+	case TR_RECORD_METADATA:
+	case TR_RECORD_METADATA_RESET:
+	case TR_RECORD_PACKET:
+	case TR_RECORD_GAP:
+	case TR_RECORD_BEACON:
+		note_for_stream(store, record);
+		break;
+	default:
+		break;
+	}
+}
+
+bool tr_store_replay_flow(struct tr_store *store, const struct tr_segment *segment, int index_fd,
+			  const char *index_path, struct tr_error *err)
+{
+	struct tr_stream *stream = segment->stream;
+	uint8_t raw[TR_INDEX_ENTRY_MAX_SIZE];
+
+	for (uint64_t i = stream->progress.packets - segment->first_packet; i < segment->packets;
+	     i++) {
+		struct tr_cursor in = { raw, tr_index_entry_size(stream), false };
+		uint64_t offset = 0;
+		if (!tr_fs_read(index_fd, index_path, tr_index_entry_offset(stream, i), raw,
+				in.left, err))
+			return false;
+		struct tr_index_entry entry = tr_index_entry_take(&in, stream, &offset);
+		take_entry(store, stream, &entry); /* Nobody else has the catalog yet. */
+	}
+	return true;
+}
+
+void tr_stream_flow_save(const struct tr_stream *stream, Tracerelay__Journal__Stream *state)
+{
+	state->has_times = stream->has_times;
+	state->begin_time = stream->begin_time;
+	state->events_discarded = stream->flow.events_discarded;
+	state->packets_discarded = stream->flow.packets_discarded;
+	state->last_events_discarded = stream->counters.events_discarded;
+	state->next_sequence = stream->counters.next_sequence;
+	if (tr_stream_is_metadata(stream)) {
+		state->clock_frequency = stream->set->clock.frequency;
+		state->clock_origin_ns = stream->set->clock.origin_ns;
+		state->has_current_clock = stream->set->has_current_clock;
+	}
+}
+
+void tr_stream_flow_load(struct tr_stream *stream, const Tracerelay__Journal__Stream *state)
+{
+	stream->has_times = state->has_times;
+	stream->begin_time = state->begin_time;
+	stream->flow.events_discarded = state->events_discarded;
+	stream->flow.packets_discarded = state->packets_discarded;
+	stream->counters =
+		(struct tr_tracer_counters){ state->last_events_discarded, state->next_sequence };
+	if (tr_stream_is_metadata(stream)) {
+		stream->set->clock =
+			(struct tr_trace_clock){ state->clock_frequency, state->clock_origin_ns };
+		stream->set->has_current_clock = state->has_current_clock;
+	}
+}
+
+void tr_totals_flow_save(const struct tr_totals *totals, tr_checkpoint *entry)
+{
+	entry->total_events_discarded = totals->flow.events_discarded;
+	entry->total_packets_discarded = totals->flow.packets_discarded;
+	entry->begin_ns = totals->begin_ns;
+	entry->end_ns = totals->end_ns;
+	entry->clock_measured_at_ns = totals->clock.measured_at_ns;
+	entry->clock_offset_ns = totals->clock.offset_ns;
+	entry->clock_uncertainty_ns = totals->clock.uncertainty_ns;
+}
+
+void tr_totals_flow_load(struct tr_totals *totals, const tr_checkpoint *entry)
+{
+	totals->flow.events_discarded = entry->total_events_discarded;
+	totals->flow.packets_discarded = entry->total_packets_discarded;
+	totals->begin_ns = entry->begin_ns;
+	totals->end_ns = entry->end_ns;
+	totals->clock = (struct tr_host_clock){ .measured_at_ns = entry->clock_measured_at_ns,
+						.offset_ns = entry->clock_offset_ns,
+						.uncertainty_ns = entry->clock_uncertainty_ns };
+}
