@@ -16,6 +16,7 @@
 #include "server/store/volume.h"
 #include "server/threads.h"
 
+#include <errno.h>
 #include <time.h>
 
 struct relay {
@@ -64,8 +65,15 @@ static bool open_output(struct tr_server *server, uint64_t descriptors, struct t
 
 static bool open_ports(struct tr_settings *settings, struct tr_error *err)
 {
-	return tr_port_open(&settings->link, err) && tr_port_open(&settings->control, err) &&
-	       tr_port_open(&settings->data, err) && tr_port_open(&settings->live, err);
+	if (!tr_port_open(&settings->link, err))
+		return false;
+	if (tr_port_open(&settings->control, err) && tr_port_open(&settings->data, err) &&
+	    tr_port_open(&settings->live, err))
+		return true;
+	if (err->code == EADDRINUSE)
+		tr_error_advise(err, "it is likely `tracerelay agent`, which has the same option, "
+				     "or lttng-relayd");
+	return false;
 }
 
 static void log_port(const char *purpose, const struct tr_port *port)
