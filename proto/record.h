@@ -37,7 +37,9 @@ enum tr_gap_reason {
 	TR_GAP_UNKNOWN,
 	TR_GAP_SPOOL_FULL,
 	TR_GAP_SPOOL_FAILED,
-	TR_GAP_RELAY_LOST_SESSION
+	TR_GAP_RELAY_LOST_SESSION,
+	TR_GAP_RING_FULL,
+	TR_GAP_UNCOMMITTED
 };
 
 /* All zeros if nothing is known. */

@@ -135,6 +135,10 @@ static const char *remedy_for(enum tr_gap_reason reason)
 		return "the agent could not use its spool; check its disk";
 	case TR_GAP_RELAY_LOST_SESSION:
 		return "they went to an earlier session, which the relay no longer has";
+	case TR_GAP_RING_FULL:
+		return "the program's ring was full; keep its agent running, or enlarge the ring";
+	case TR_GAP_UNCOMMITTED:
+		return "the program ended while it was writing them";
 	default:
 		return "the sender gave no reason";
 	}
