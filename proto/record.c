@@ -71,7 +71,7 @@ static bool check_stream(const struct tr_stream_opened *stream, struct tr_error 
 			err, TR_FAULT_PROTOCOL,
 			"the stream name 'index' is kept for the index folder; choose another");
 	return tr_buffer_set_check(stream->buffer_set, err) &&
-	       tr_name_check("stream name", stream->name, TR_MAX_NAME, err) &&
+	       tr_stream_name_check(stream->name, err) &&
 	       (!*stream->channel ||
 		tr_name_check("channel name", stream->channel, TR_MAX_NAME, err));
 }

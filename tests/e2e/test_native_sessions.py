@@ -148,6 +148,7 @@ BAD_BATCHES = [
     (batch(1, [*opening(), stream_opened(2, b"archives/x")]), PROTOCOL, "kept for chunks"),
     (batch(1, [*opening(), stream_opened(2, name=b"../c")]), PROTOCOL, "stream name"),
     (batch(1, [*opening(), stream_opened(2, b"ctf/c_0")]), PROTOCOL, "other names"),
+    (batch(1, [*opening(), stream_opened(2, b"ctf/index", b"c_1.idx")]), PROTOCOL, "index file"),
 ]
 
 

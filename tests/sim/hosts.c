@@ -127,7 +127,7 @@ void sim_hosts_begin(void)
 					  .slowest_job_ms = choose_disk_speed() };
 	sim_relay = (struct sim_process){ "relay", &relay_disk, begin_relay, end_relay,
 					  .slowest_job_ms = choose_disk_speed() };
-	sim_network_begin(&sim_relay, accept_connection);
+	sim_network_begin(&sim_relay, accept_connection, sim_up_to(200));
 }
 
 void sim_hosts_end(void)

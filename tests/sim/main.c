@@ -8,6 +8,7 @@
 #include "tests/sim/report.h"
 #include "tests/sim/script.h"
 #include "tests/sim/source.h"
+#include "tests/sim/timing.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -143,6 +144,8 @@ int main(int argc, char **argv)
 	setenv("TZ", "UTC0", 1);
 	tzset();
 	warm_up();
+	if (seed == NO_SEED)
+		sim_check_link_timing();
 	for (uint64_t i = 0; i < count; i++)
 		run_seed(first + i);
 	sim_faults_print_counts();

@@ -49,9 +49,9 @@ static struct network {
 	size_t end_count;
 } network;
 
-void sim_network_begin(struct sim_process *listener, void (*accept)(int fd))
+void sim_network_begin(struct sim_process *listener, void (*accept)(int fd), uint64_t latency_ms)
 {
-	network = (struct network){ listener, accept, .latency_ms = sim_up_to(200) };
+	network = (struct network){ listener, accept, .latency_ms = latency_ms };
 }
 
 void sim_network_end(void)

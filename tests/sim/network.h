@@ -4,7 +4,7 @@
 #include "tests/sim/process.h"
 
 /* `accept` runs in `listener`, and takes over the descriptor. */
-void sim_network_begin(struct sim_process *listener, void (*accept)(int fd));
+void sim_network_begin(struct sim_process *listener, void (*accept)(int fd), uint64_t latency_ms);
 void sim_network_end(void);
 
 /* These two hit each open connection or spare it, by chance. */
