@@ -76,6 +76,7 @@ void sim_fail(const char *format, ...)
 	va_start(arguments, format);
 	print_line("FAILED: ", format, arguments);
 	va_end(arguments);
+	fflush(stdout);
 	advise();
 	_exit(EXIT_FAILURE);
 }
