@@ -1,6 +1,7 @@
 #include "client/commands/output.h"
 
 #include "common/base/log.h"
+#include "common/base/memory.h"
 #include "common/base/text.h"
 
 #include <stdio.h>
@@ -30,6 +31,15 @@ struct tr_shown tr_show_time(uint64_t seconds)
 	if (gmtime_r(&time, &calendar))
 		strftime(shown.text, sizeof(shown.text), "%Y-%m-%dT%H:%M:%SZ", &calendar);
 	return shown;
+}
+
+const char *tr_gap_reason_name(unsigned reason)
+{
+	static const char *const names[] = { "unknown",	     "spool-full",
+					     "spool-failed", "relay-lost-session",
+					     "ring-full",    "uncommitted" };
+
+	return names[reason < TR_COUNT(names) ? reason : 0];
 }
 
 json_t *tr_text_to_json(const char *text)

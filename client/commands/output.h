@@ -24,6 +24,9 @@ struct tr_shown tr_show(const char *text);
 /* Seconds since 1970, as 2030-01-31T23:59:59Z. */
 struct tr_shown tr_show_time(uint64_t seconds);
 
+/* Of an enum tr_gap_reason, which may come from a later version. */
+const char *tr_gap_reason_name(unsigned reason);
+
 /* A JSON string, or null for "" and for 0. */
 json_t *tr_text_to_json(const char *text);
 json_t *tr_time_to_json(uint64_t seconds);

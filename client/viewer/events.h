@@ -35,11 +35,19 @@ struct tr_event_query {
 	bool raw_clocks; /* merge by each host's own clock, and not by the relay's */
 };
 
+/*
+ * Borrows the operands up to the first NULL: as folders if they start with /, ./ or ../, and
+ * otherwise as patterns. Fails if there are some of each.
+ */
+bool tr_event_query_set_sources(struct tr_event_query *query, const char *const *operands,
+				size_t capacity, struct tr_error *err) TR_MUST_CHECK;
+
 /* One session. Valid until its TR_ITEM_SESSION_END has been followed by another call. */
 struct tr_origin {
 	size_t number; /* from 0, in the order of their TR_ITEM_SESSION_BEGIN; never reused */
 	const char *host;
 	const char *session;
+	const char *id;	       /* 32 hexadecimal digits, or "" for a folder */
 	const char *directory; /* below the relay's output folder, or the local folder */
 	uint32_t live_period_us;
 
@@ -56,7 +64,8 @@ enum tr_item_kind {
 	TR_ITEM_DISCARDED_EVENTS,  /* by the tracer */
 	TR_ITEM_DISCARDED_PACKETS, /* missing from a stream for any reason, which may be a gap */
 	TR_ITEM_GAP,		   /* dropped between the tracer and the relay */
-	TR_ITEM_INACTIVITY,	   /* the session has no further event before this time */
+	TR_ITEM_INACTIVITY,	   /* a beacon or a packet's end: no earlier event follows */
+	TR_ITEM_STREAM_BEGIN,	   /* its class lists the events that are declared so far */
 	TR_ITEM_STREAM_END,	   /* its addresses may be reused afterwards */
 	TR_ITEM_SESSION_BEGIN,	   /* before all the session's other items */
 	TR_ITEM_SESSION_END,
@@ -68,7 +77,7 @@ struct tr_item {
 	struct tr_origin *origin;
 	const bt_message *message; /* NULL for a gap, and for a session's beginning and end */
 	const bt_event *event;	   /* of TR_ITEM_EVENT */
-	const bt_stream *stream;   /* of an event, a discard or a stream's end */
+	const bt_stream *stream;   /* NULL for those too, and for a beacon */
 
 	/* Since 1970 by the host's clock. An item with no time has that of the one before it. */
 	int64_t time_ns;
@@ -106,8 +115,8 @@ enum tr_events_step tr_events_next(struct tr_events *events, struct tr_item *ite
 void tr_events_wake(struct tr_events *events);
 
 struct tr_events_status {
-	bool link_up;		/* always, for folders */
-	uint64_t backlog_bytes; /* stored on the relay, and not yet decoded */
+	bool link_up;	 /* always, for folders */
+	uint64_t lag_ns; /* how far the reader is behind what the relay has of running sessions */
 };
 
 struct tr_events_status tr_events_status(struct tr_events *events);

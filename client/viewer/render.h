@@ -10,6 +10,9 @@
 /* Never NULL. It is the trace's own text: not safe to show as it is. */
 const char *tr_event_name(const bt_event *event);
 
+/* A folder's streams are named after their files, and a relay's are numbered. Not safe either. */
+const char *tr_stream_name(const bt_stream *stream);
+
 /* Searches the payload, the event's two contexts and the packet's, in that order; or NULL. */
 const bt_field *tr_event_field(const bt_event *event, const char *name);
 
@@ -23,7 +26,7 @@ void tr_json_put_string(struct tr_buffer *out, const char *text);
  */
 void tr_json_put_field(struct tr_buffer *out, const bt_field *field);
 
-/* One line of `watch --json`, with its line break; nothing for inactivity or a stream's end. */
+/* One line of `watch --json`, with its line break; nothing for inactivity or a stream's ends. */
 void tr_json_put_item(struct tr_buffer *out, const struct tr_item *item);
 
 /* As babeltrace2 prints it, such as `{ id = 7, name = "a\n" }`. */
@@ -36,6 +39,9 @@ struct tr_text_state {
 	int64_t second; /* the one that `clock` shows */
 	char clock[16];
 };
+
+/* As in `[09:30:15.000000001]`, in the local time zone. */
+void tr_text_put_time(struct tr_buffer *out, struct tr_text_state *state, int64_t time_ns);
 
 /* An event as babeltrace2 prints it, with its line break, and with `time_ns` as its time. */
 void tr_text_put_event(struct tr_buffer *out, struct tr_text_state *state,

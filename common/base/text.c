@@ -16,34 +16,44 @@ bool tr_text_print(char *to, size_t capacity, const char *format, ...)
 	return length >= 0 && (size_t)length < capacity;
 }
 
-static bool is_harmless(uint32_t code_point)
+bool tr_text_is_harmless(uint32_t code_point)
 {
 	bool control = code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);
 	bool reorders = (code_point >= 0x2028 && code_point <= 0x202e) ||
 			(code_point >= 0x2066 && code_point <= 0x2069);
-	bool invalid = (code_point >= 0xd800 && code_point < 0xe000) || code_point > 0x10ffff;
 
-	return !control && !reorders && !invalid;
+	return !control && !reorders;
+}
+
+size_t tr_text_decode(const char *text, uint32_t *code_point)
+{
+	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	const uint8_t *bytes = (const uint8_t *)text;
+
+	*code_point = bytes[0];
+	if (bytes[0] < 0x80)
+		return 1;
+	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+		return 0;
+	size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
+	uint32_t value = bytes[0] & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		value = value << 6 | (bytes[i] & 0x3f);
+	}
+	*code_point = value;
+	bool invalid = (value >= 0xd800 && value < 0xe000) || value > 0x10ffff;
+	return value >= smallest[length] && !invalid ? length : 0;
 }
 
 /* The length of the character at `text` if it may be shown, or else 0. */
 static size_t printable_length(const char *text)
 {
-	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	const uint8_t *bytes = (const uint8_t *)text;
+	uint32_t code_point = 0;
+	size_t length = tr_text_decode(text, &code_point);
 
-	if (bytes[0] < 0x80)
-		return is_harmless(bytes[0]) ? 1 : 0;
-	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-		return 0;
-	size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
-	uint32_t code_point = bytes[0] & (0x7fU >> length);
-	for (size_t i = 1; i < length; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return 0;
-		code_point = code_point << 6 | (bytes[i] & 0x3f);
-	}
-	return code_point >= smallest[length] && is_harmless(code_point) ? length : 0;
+	return tr_text_is_harmless(code_point) ? length : 0;
 }
 
 void tr_text_escape(char *to, size_t capacity, const char *text)

@@ -15,6 +15,12 @@ bool tr_text_print(char *to, size_t capacity, const char *format, ...) TR_PRINTF
  */
 void tr_text_escape(char *to, size_t capacity, const char *text);
 
+/* The length of the character at `text`, or 0 if it is not UTF-8. */
+size_t tr_text_decode(const char *text, uint32_t *code_point);
+
+/* False for a control character, and for one that reorders or breaks lines. */
+bool tr_text_is_harmless(uint32_t code_point);
+
 /* Whether tr_text_escape() would leave `text` as it is. */
 bool tr_text_is_printable(const char *text);
 

@@ -1,0 +1,491 @@
+/*
+ * The merge. Lanes that have an item are in a heap. A live lane that has none waits, and holds back
+ * what is later than its last item, unless it has fallen silent.
+ */
+#include "client/viewer/events.h"
+
+#include "client/viewer/folders.h"
+#include "client/viewer/remote.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NS_PER_MS 1000000
+#define PATIENCE_MS 500		   /* with a silent session, beyond two of its live periods */
+#define DETACHED_PATIENCE_MS 10000 /* with one whose agent is away */
+#define RETRY_MS 50		   /* with a lane that has had no news */
+#define TRIES_AFTER_NEWS 3	   /* libbabeltrace2 also says "again" between its own steps */
+
+struct lane {
+	struct tr_lane lane;
+	struct tr_remote_session_news news;
+	unsigned tries;	   /* before it sleeps */
+	uint64_t tried_ms; /* when it last had nothing */
+	uint64_t quiet_ms; /* since when it has had nothing, or 0 if it has had an item since */
+};
+
+struct lanes {
+	struct lane **items;
+	size_t count;
+};
+
+struct tr_events {
+	const bt_plugin *plugin;
+	bool raw_clocks;
+	int wake_fd;
+	atomic_bool woken;
+	struct tr_remote *remote; /* NULL for folders */
+	uint64_t remote_changes;
+	struct tr_remote_news news;
+
+	struct tr_feed **feeds; /* those from `begun` on have not been given yet */
+	size_t feed_count;
+	size_t begun;
+	size_t origins;
+	struct lanes heap;
+	struct lanes waiting;
+	struct lanes live;
+	bool top_was_given;
+	size_t drained;	       /* feeds with no lane left */
+	struct tr_feed *ended; /* its end was the last item */
+	int64_t last_key;
+};
+
+static uint64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / NS_PER_MS;
+}
+
+static void remove_lane(struct lanes *lanes, const struct lane *lane)
+{
+	for (size_t i = lanes->count; i-- > 0;)
+		if (lanes->items[i] == lane) {
+			lanes->items[i] = lanes->items[--lanes->count];
+			return;
+		}
+}
+
+/* Ties go to the earlier session and stream, so that every run gives the same order. */
+static bool is_before(const struct lane *first, const struct lane *second)
+{
+	const struct tr_lane *a = &first->lane;
+	const struct tr_lane *b = &second->lane;
+
+	if (a->key != b->key)
+		return a->key < b->key;
+	return a->feed == b->feed ? a->output < b->output
+				  : a->feed->origin.number < b->feed->origin.number;
+}
+
+static void heap_add(struct lanes *heap, struct lane *lane)
+{
+	size_t at = heap->count;
+
+	TR_APPEND(heap->items, heap->count, lane);
+	for (; at > 0 && is_before(lane, heap->items[(at - 1) / 2]); at = (at - 1) / 2)
+		heap->items[at] = heap->items[(at - 1) / 2];
+	heap->items[at] = lane;
+}
+
+static void heap_replace_top(struct lanes *heap, struct lane *lane)
+{
+	size_t at = 0;
+
+	for (size_t child = 1; child < heap->count; at = child, child = 2 * at + 1) {
+		child += child + 1 < heap->count &&
+			 is_before(heap->items[child + 1], heap->items[child]);
+		if (!is_before(heap->items[child], lane))
+			break;
+		heap->items[at] = heap->items[child];
+	}
+	heap->items[at] = lane;
+}
+
+static void add_feed(struct tr_events *events, struct tr_feed *feed)
+{
+	feed->origin.number = events->origins++;
+	feed->lanes_left = tr_decoder_outputs(feed->decoder);
+	events->drained += feed->lanes_left == 0;
+	TR_APPEND(events->feeds, events->feed_count, feed);
+	for (size_t i = 0; i < feed->lanes_left; i++) {
+		struct lane *lane = tr_new(struct lane);
+
+		lane->lane = (struct tr_lane){ .feed = feed, .output = i, .key = INT64_MIN };
+		lane->tries = TRIES_AFTER_NEWS;
+		TR_APPEND(events->waiting.items, events->waiting.count, lane);
+		if (feed->remote)
+			TR_APPEND(events->live.items, events->live.count, lane);
+	}
+}
+
+static void free_feed(struct tr_feed *feed)
+{
+	struct tr_remote_session *remote = feed ? feed->remote : NULL;
+
+	tr_feed_free(feed);
+	if (remote)
+		tr_remote_release(remote);
+}
+
+static void set_if_empty(const char **text, const bt_trace *trace, const char *key)
+{
+	const bt_value *value = bt_trace_borrow_environment_entry_value_by_name_const(trace, key);
+
+	if (**text || !value || !bt_value_is_string(value))
+		return;
+	free((char *)*text);
+	*text = tr_strdup(bt_value_string_get(value));
+}
+
+/* A folder without an origin file has its names from its first trace. */
+static void name_after_trace(struct tr_origin *origin, const bt_stream *stream)
+{
+	set_if_empty(&origin->host, bt_stream_borrow_trace_const(stream), "hostname");
+	set_if_empty(&origin->session, bt_stream_borrow_trace_const(stream), "trace_name");
+}
+
+static void name_failure(const struct tr_feed *feed, struct tr_error *err)
+{
+	if (feed->remote)
+		tr_error_prefix(err, "%s/%s", feed->origin.host, feed->origin.session);
+	else
+		tr_error_prefix(err, "%s", feed->origin.directory);
+}
+
+static enum tr_decoded advance(struct tr_events *events, struct lane *lane, struct tr_error *err)
+{
+	enum tr_decoded result = tr_lane_advance(&lane->lane, err);
+	const struct tr_item *item = &lane->lane.item;
+
+	if (result == TR_DECODED_MESSAGE) {
+		int64_t key = events->raw_clocks ? item->time_ns : tr_item_relay_time(item);
+
+		lane->lane.key = TR_MAX(lane->lane.key, key);
+		lane->tries = TRIES_AFTER_NEWS;
+		lane->quiet_ms = 0;
+		if (item->kind == TR_ITEM_STREAM_BEGIN)
+			name_after_trace(item->origin, item->stream);
+	} else if (result == TR_DECODED_AGAIN) {
+		lane->tries -= lane->tries > 0;
+		lane->tried_ms = now_ms();
+		lane->quiet_ms = lane->quiet_ms ? lane->quiet_ms : lane->tried_ms;
+	} else if (result == TR_DECODED_FAILED) {
+		name_failure(lane->lane.feed, err);
+	}
+	return result;
+}
+
+static void take_lane_news(struct lane *lane)
+{
+	struct tr_feed *feed = lane->lane.feed;
+	struct tr_remote_session_news news = tr_remote_session_news(feed->remote, &feed->origin);
+
+	if (news.changes != lane->news.changes)
+		lane->tries = TRIES_AFTER_NEWS;
+	for (size_t i = 0; i < news.gap_count; i++)
+		tr_feed_add_gap(feed, &news.gaps[i]);
+	free(news.gaps);
+	lane->news = news;
+}
+
+static void end_lane(struct tr_events *events, struct lane *lane)
+{
+	events->drained += --lane->lane.feed->lanes_left == 0;
+	if (lane->lane.feed->remote)
+		take_lane_news(lane);
+	remove_lane(&events->live, lane);
+	free(lane);
+}
+
+static bool advance_top(struct tr_events *events, struct tr_error *err)
+{
+	struct lanes *heap = &events->heap;
+	struct lane *lane = heap->items[0];
+	enum tr_decoded result = advance(events, lane, err);
+
+	events->top_was_given = false;
+	if (result == TR_DECODED_FAILED)
+		return false;
+	heap_replace_top(heap, result == TR_DECODED_MESSAGE ? lane : heap->items[--heap->count]);
+	if (result == TR_DECODED_AGAIN)
+		TR_APPEND(events->waiting.items, events->waiting.count, lane);
+	else if (result == TR_DECODED_END)
+		end_lane(events, lane);
+	return true;
+}
+
+static bool advance_waiting(struct tr_events *events, struct tr_error *err)
+{
+	struct lanes *waiting = &events->waiting;
+
+	for (size_t i = waiting->count; i-- > 0;) {
+		struct lane *lane = waiting->items[i];
+		enum tr_decoded result = TR_DECODED_AGAIN;
+
+		while (result == TR_DECODED_AGAIN && lane->tries > 0)
+			result = advance(events, lane, err);
+		if (result == TR_DECODED_FAILED)
+			return false;
+		if (result == TR_DECODED_AGAIN)
+			continue;
+		waiting->items[i] = waiting->items[--waiting->count];
+		if (result == TR_DECODED_MESSAGE)
+			heap_add(&events->heap, lane);
+		else
+			end_lane(events, lane);
+	}
+	return true;
+}
+
+static bool take_news(struct tr_events *events, struct tr_error *err)
+{
+	struct tr_remote_session *session = NULL;
+	struct tr_origin origin;
+	const char *url = NULL;
+
+	events->remote_changes = tr_remote_changes(events->remote);
+	if (!tr_remote_news(events->remote, &events->news, err))
+		return false;
+	while ((session = tr_remote_take(events->remote, &origin, &url))) {
+		struct tr_feed *feed = tr_feed_new(&origin, events->plugin);
+
+		feed->remote = session;
+		bool added = tr_decoder_add_live(feed->decoder, url, err);
+		add_feed(events, feed);
+		if (!added)
+			return false;
+	}
+	for (size_t i = 0; i < events->live.count; i++)
+		take_lane_news(events->live.items[i]);
+	return true;
+}
+
+/*
+ * A silent session is passed, but not by items that are so fresh that it may still send earlier
+ * ones. An item from the future is not waited for: its host's clock is wrong.
+ */
+static bool holds_back(const struct tr_events *events, const struct lane *lane,
+		       const struct tr_item *item, uint64_t now)
+{
+	uint64_t patience = PATIENCE_MS + lane->lane.feed->origin.live_period_us / 500;
+	uint64_t quiet = now - TR_MIN(now, TR_MAX(lane->quiet_ms, events->news.link_up_ms));
+	uint64_t relay_now = (uint64_t)events->news.relay_zero_ns + now * NS_PER_MS;
+	uint64_t age = relay_now - (uint64_t)tr_item_relay_time(item);
+
+	return !events->news.link_up || lane->news.awaits_packets || lane->tries > 0 ||
+	       quiet < (lane->news.detached ? TR_MAX(patience, DETACHED_PATIENCE_MS) : patience) ||
+	       TR_MIN(age, -age) < patience * NS_PER_MS;
+}
+
+static bool may_give(const struct tr_events *events, const struct lane *top)
+{
+	uint64_t now = 0;
+
+	for (size_t i = 0; i < events->waiting.count; i++) {
+		const struct lane *lane = events->waiting.items[i];
+
+		if (lane->lane.key >= top->lane.key)
+			continue;
+		now = now ? now : now_ms();
+		if (holds_back(events, lane, &top->lane.item, now))
+			return false;
+	}
+	return true;
+}
+
+static bool give_ending(struct tr_events *events, struct tr_item *item)
+{
+	size_t at = 0;
+
+	while (events->feeds[at]->lanes_left > 0)
+		at++;
+	struct tr_feed *feed = events->feeds[at];
+	if (tr_feed_take_gap(feed, INT64_MAX, item))
+		return true;
+	*item = (struct tr_item){ .kind = TR_ITEM_SESSION_END,
+				  .origin = &feed->origin,
+				  .time_ns = feed->last_ns };
+	memmove(events->feeds + at, events->feeds + at + 1,
+		(--events->feed_count - at) * sizeof(struct tr_feed *));
+	events->begun--;
+	events->drained--;
+	events->ended = feed;
+	return true;
+}
+
+/* Returns false if the caller must wait, or if the top lane's item was passed over. */
+static bool give(struct tr_events *events, struct tr_item *item)
+{
+	if (events->begun < events->feed_count) {
+		*item = (struct tr_item){ .kind = TR_ITEM_SESSION_BEGIN,
+					  .origin = &events->feeds[events->begun++]->origin };
+		return true;
+	}
+	if (events->drained > 0)
+		return give_ending(events, item);
+	if (events->heap.count == 0 || !may_give(events, events->heap.items[0]))
+		return false;
+
+	const struct tr_lane *top = &events->heap.items[0]->lane;
+	if (top->feed->gap_count > 0 && tr_feed_take_gap(top->feed, top->item.time_ns, item))
+		return true;
+	*item = top->item;
+	item->late = top->key < events->last_key && item->time_ns != 0;
+	events->last_key = TR_MAX(events->last_key, top->key);
+	events->top_was_given = true;
+	top->feed->last_ns = TR_MAX(top->feed->last_ns, item->time_ns);
+	return !item->late || item->kind != TR_ITEM_INACTIVITY;
+}
+
+/* Returns false if the caller's time is up. */
+static bool wait_for_news(struct tr_events *events, uint64_t deadline)
+{
+	struct pollfd wake = { .fd = events->wake_fd, .events = POLLIN };
+	uint64_t now = now_ms();
+	eventfd_t count = 0;
+
+	if (atomic_exchange(&events->woken, false) || now >= deadline)
+		return false;
+	if (poll(&wake, 1, (int)TR_MIN(deadline - now, RETRY_MS)) > 0)
+		eventfd_read(events->wake_fd, &count);
+	now = now_ms();
+	for (size_t i = 0; i < events->waiting.count; i++)
+		if (now - events->waiting.items[i]->tried_ms >= RETRY_MS)
+			events->waiting.items[i]->tries = 1;
+	return true;
+}
+
+static bool has_news(const struct tr_events *events)
+{
+	return events->remote && tr_remote_changes(events->remote) != events->remote_changes;
+}
+
+static bool has_work(const struct tr_events *events)
+{
+	for (size_t i = 0; i < events->waiting.count; i++)
+		if (events->waiting.items[i]->tries > 0)
+			return true;
+	return false;
+}
+
+/* A decoder whose session has failed sees only a closed socket, so the real cause comes first. */
+static enum tr_events_step fail(struct tr_events *events, struct tr_error *err)
+{
+	struct tr_error cause;
+
+	if (events->remote && !tr_remote_news(events->remote, &events->news, &cause))
+		*err = cause;
+	return TR_EVENTS_FAILED;
+}
+
+enum tr_events_step tr_events_next(struct tr_events *events, struct tr_item *item, int timeout_ms,
+				   struct tr_error *err)
+{
+	uint64_t deadline = 0;
+
+	if (events->ended)
+		free_feed(events->ended);
+	events->ended = NULL;
+	for (;;) {
+		/* News comes last, so that a gap is known before the items that follow it. */
+		if ((events->top_was_given && !advance_top(events, err)) ||
+		    (events->waiting.count > 0 && !advance_waiting(events, err)) ||
+		    (has_news(events) && !take_news(events, err)))
+			return fail(events, err);
+		if (give(events, item))
+			return TR_EVENTS_ITEM;
+		if (events->feed_count == 0 && events->news.finished)
+			return TR_EVENTS_END;
+		if (events->top_was_given || has_work(events))
+			continue;
+		deadline = deadline ? deadline : now_ms() + (uint64_t)TR_MAX(timeout_ms, 0);
+		if (!wait_for_news(events, deadline))
+			return TR_EVENTS_IDLE;
+	}
+}
+
+static bool open_folders(struct tr_events *events, const struct tr_event_query *query,
+			 struct tr_error *err)
+{
+	struct tr_feed **feeds = NULL;
+	size_t count = 0;
+	bool good = true;
+
+	for (size_t i = 0; good && i < query->folder_count; i++)
+		good = tr_folders_open(query->folders[i], events->plugin, &feeds, &count, err);
+	for (size_t i = 0; i < count; i++)
+		add_feed(events, feeds[i]);
+	free(feeds);
+	events->news = (struct tr_remote_news){ .link_up = true, .finished = true };
+	return good;
+}
+
+static bool open_sources(struct tr_events *events, const struct tr_event_query *query,
+			 struct tr_error *err)
+{
+	if (events->wake_fd < 0)
+		return tr_fail_errno(err, "cannot make an eventfd");
+	events->plugin = tr_decoder_load_plugin(err);
+	if (!events->plugin)
+		return false;
+	if (query->pattern_count == 0)
+		return open_folders(events, query, err);
+	events->remote = tr_remote_open(query, events->wake_fd, err);
+	return events->remote && take_news(events, err);
+}
+
+struct tr_events *tr_events_open(const struct tr_event_query *query, struct tr_error *err)
+{
+	struct tr_events *events = tr_new(struct tr_events);
+
+	events->raw_clocks = query->raw_clocks;
+	events->last_key = INT64_MIN;
+	events->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (open_sources(events, query, err))
+		return events;
+	tr_events_close(events);
+	return NULL;
+}
+
+static void free_lanes(struct lanes *lanes)
+{
+	for (size_t i = 0; i < lanes->count; i++) {
+		bt_message_put_ref(lanes->items[i]->lane.item.message);
+		free(lanes->items[i]);
+	}
+	free(lanes->items);
+}
+
+void tr_events_close(struct tr_events *events)
+{
+	free_lanes(&events->heap);
+	free_lanes(&events->waiting);
+	free(events->live.items);
+	free_feed(events->ended);
+	for (size_t i = 0; i < events->feed_count; i++)
+		free_feed(events->feeds[i]);
+	free(events->feeds);
+	tr_remote_close(events->remote);
+	bt_plugin_put_ref(events->plugin);
+	if (events->wake_fd >= 0)
+		close(events->wake_fd);
+	free(events);
+}
+
+void tr_events_wake(struct tr_events *events)
+{
+	atomic_store(&events->woken, true);
+	eventfd_write(events->wake_fd, 1);
+}
+
+struct tr_events_status tr_events_status(struct tr_events *events)
+{
+	return (struct tr_events_status){ events->news.link_up, events->news.lag_ns };
+}

@@ -1,0 +1,52 @@
+#include "client/viewer/filter.h"
+
+#include "client/viewer/render.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+static bool matches_any(const char *patterns, const char *name)
+{
+	char *copy = tr_strdup(patterns);
+	char *rest = copy;
+	bool found = false;
+
+	while (rest && !found)
+		found = fnmatch(strsep(&rest, ","), name, 0) == 0;
+	free(copy);
+	return found;
+}
+
+bool tr_event_filter_admits(struct tr_event_filter *filter, const bt_event *event)
+{
+	if (!filter->include && !filter->exclude)
+		return true;
+	const bt_event_class *class = bt_event_borrow_class_const(event);
+
+	if (tr_map_get(&filter->refused, (uintptr_t) class))
+		return false;
+	if (tr_map_get(&filter->admitted, (uintptr_t) class))
+		return true;
+	const char *name = tr_event_name(event);
+	bool admits = (!filter->include || matches_any(filter->include, name)) &&
+		      !(filter->exclude && matches_any(filter->exclude, name));
+
+	bt_event_class_get_ref(class);
+	tr_map_set(admits ? &filter->admitted : &filter->refused, (uintptr_t) class, (void *)class);
+	return admits;
+}
+
+static void release(struct tr_map *classes)
+{
+	const bt_event_class *class = NULL;
+
+	tr_map_for_each(class, classes)
+		bt_event_class_put_ref(class);
+	tr_map_free(classes);
+}
+
+void tr_event_filter_reset(struct tr_event_filter *filter)
+{
+	release(&filter->admitted);
+	release(&filter->refused);
+}
