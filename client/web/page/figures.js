@@ -1,0 +1,71 @@
+// The figures that hosts, sessions and streams all have, shown in one way.
+
+import { h, tile } from "./dom.js";
+import * as format from "./format.js";
+
+/** @typedef {import("./types.js").Figures} Figures */
+/** @typedef {import("./types.js").Session} Session */
+
+/** @type {[string, string][]} */
+export const FIGURE_COLUMNS = [
+	["Rate", "number"], ["Lag", "number"], ["Size", "number optional"], ["Losses", "losses"],
+];
+
+/** @param {Session} session */
+export const isRunning = (session) => session.state === "active" || session.state === "detached";
+
+/** @param {Session} session */
+export function modeOf(session) {
+	if (session.snapshot !== null)
+		return "snapshot";
+	return session.live_period_us ? "live" : "normal";
+}
+
+/** @param {string} state */
+export const stateBadge = (state) =>
+	h("span", { class: `state ${state}` }, state.replace("-", " "));
+
+/**
+ * @param {Figures[]} parts
+ * @param {(part: Figures) => number} figure
+ */
+export const total = (parts, figure) => parts.reduce((sum, part) => sum + figure(part), 0);
+
+/** @param {Figures[]} parts */
+function losses(parts) {
+	const gaps = total(parts, (part) => part.gaps.count);
+	const events = total(parts, (part) => part.events_discarded);
+	const packets = total(parts, (part) => part.packets_discarded);
+	return [
+		gaps ? format.plural(gaps, "gap") : "",
+		events ? format.plural(events, "event") : "",
+		packets ? format.plural(packets, "packet") : "",
+	].filter(Boolean);
+}
+
+/** @param {Figures[]} parts */
+export function lossTile(parts) {
+	const [first, ...others] = losses(parts);
+	if (!first)
+		return tile("Losses", "None", "no gaps, nothing discarded");
+	if (total(parts, (part) => part.gaps.count) === 0)
+		return tile("Losses", first, `${others.map((text) => `and ${text} `)}discarded`, true);
+	const missing = format.size(total(parts, (part) => part.gaps.bytes));
+	const discarded = others.length ? `; ${others.join(", ")} discarded` : "";
+	return tile("Losses", first, `of ${missing}${discarded}`, true);
+}
+
+/**
+ * @param {Figures} figures
+ * @returns {import("./dom.js").Child[]} the cells under FIGURE_COLUMNS
+ */
+export function figureCells(figures) {
+	const lost = losses([figures]).join(", ");
+	const nothing = () => h("span", { class: "faint" }, format.NONE);
+	return [
+		figures.bytes_per_second ? format.rate(figures.bytes_per_second) : nothing(),
+		figures.lag_ms === null ? nothing() : format.lag(figures.lag_ms),
+		format.size(figures.bytes),
+		lost ? h("span", { class: "lost" }, lost) : nothing(),
+	];
+}

@@ -1,0 +1,208 @@
+// Draws a session's activity: its total rate, and under it a lane for each stream.
+
+import { axis, fromZero, makeChart, rateAxis, themed, timeAxis } from "./chart.js";
+import { h, update } from "./dom.js";
+import * as format from "./format.js";
+import uPlot from "../vendor/uplot/uPlot.esm.js";
+
+/** @typedef {import("./types.js").Activity} Activity */
+/** @typedef {import("./types.js").StreamActivity} StreamActivity */
+
+export const MAX_LANES = 128;
+const LANE_HEIGHT = 22;
+const AXIS_HEIGHT = 28;
+const LABEL_WIDTH = 104;
+const LABEL_LENGTH = 15;
+
+/** @param {?string} ns */
+const seconds = (ns) => Number(ns) / 1e9;
+
+/** @param {number[]} values */
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+
+/**
+ * @param {StreamActivity[]} streams
+ * @returns {StreamActivity[]} the busiest, in their own order
+ */
+function busiest(streams) {
+	const kept = new Set(streams.map((stream) => ({ stream, bytes: sum(stream.bytes) }))
+		.sort((a, b) => b.bytes - a.bytes).slice(0, MAX_LANES).map(({ stream }) => stream));
+	return streams.filter((stream) => kept.has(stream));
+}
+
+/**
+ * Stripes, so that a gap is not told by its colour alone.
+ * @param {CanvasRenderingContext2D} canvas
+ */
+function gapPattern(canvas) {
+	const side = Math.round(6 * devicePixelRatio);
+	const tile = h("canvas", { width: String(side), height: String(side) });
+	const pen = /** @type {CanvasRenderingContext2D} */ (tile.getContext("2d"));
+	pen.fillStyle = themed("bad-soft");
+	pen.fillRect(0, 0, side, side);
+	pen.strokeStyle = themed("bad");
+	pen.lineWidth = devicePixelRatio;
+	pen.moveTo(0, side);
+	pen.lineTo(side, 0);
+	pen.stroke();
+	return /** @type {CanvasPattern} */ (canvas.createPattern(tile, "repeat"));
+}
+
+export class Lanes {
+	/**
+	 * @param {HTMLElement} place
+	 * @param {(begin: number, end: number) => void} onSelect in seconds since 1970
+	 * @param {AbortSignal} signal
+	 */
+	constructor(place, onSelect, signal) {
+		/** @type {Activity} */
+		this.activity = { begin_ns: "0", end_ns: "0", bucket_ns: "0", buckets: 0, streams: [],
+			gaps: [] };
+		/** @type {StreamActivity[]} */
+		this.lanes = [];
+		this.readout = h("p", { class: "readout" });
+
+		/** @type {uPlot.Scale} */
+		const x = { range: () => [seconds(this.activity.begin_ns), seconds(this.activity.end_ns)] };
+		const cursor = { y: false, points: { show: false }, drag: { setScale: false, dist: 4 } };
+		/** @param {uPlot} chart */
+		const select = (chart) => {
+			const { left, width } = chart.select;
+			if (width > 0)
+				onSelect(chart.posToVal(left, "x"), chart.posToVal(left + width, "x"));
+			chart.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+		};
+		/** @type {Pick<uPlot.Options, "cursor" | "padding">} */
+		const common = { cursor, padding: [8, 32, 4, 0] };
+
+		this.total = makeChart(place, {
+			...common,
+			height: 110,
+			scales: { x, y: fromZero(1024) },
+			axes: [
+				{ ...timeAxis(), size: 0, values: () => [] },
+				{ ...rateAxis(), size: LABEL_WIDTH },
+			],
+			series: [{}, {
+				stroke: () => themed("accent"), fill: () => themed("accent-soft"), width: 1.5,
+				points: { show: false },
+				paths: uPlot.paths.stepped && uPlot.paths.stepped({ align: 1 }),
+			}],
+			hooks: { setSelect: [select], setCursor: [(chart) => this.describe(chart)] },
+		}, signal);
+		this.streams = makeChart(place, {
+			...common,
+			height: LANE_HEIGHT + AXIS_HEIGHT,
+			scales: { x, y: { dir: -1, range: () => [0, Math.max(this.lanes.length, 1)] } },
+			axes: [timeAxis(), {
+				...axis(), size: LABEL_WIDTH, grid: { show: false },
+				splits: () => this.lanes.map((_, i) => i + 0.5),
+				values: () => this.lanes.map(({ name }) =>
+					(name.length > LABEL_LENGTH ? `…${name.slice(1 - LABEL_LENGTH)}` : name)),
+			}],
+			series: [{}, { paths: () => null, points: { show: false } }],
+			hooks: {
+				setSelect: [select],
+				setCursor: [(chart) => this.describe(chart)],
+				draw: [(chart) => this.draw(chart)],
+			},
+		}, signal);
+	}
+
+	/** @param {Activity} activity with times */
+	show(activity) {
+		const step = seconds(activity.bucket_ns);
+		const edges = Array.from({ length: activity.buckets + 1 },
+			(_, i) => seconds(activity.begin_ns) + i * step);
+		// The last edge repeats the last bucket, so that its step is drawn to the end.
+		const rates = edges.map((_, i) => sum(activity.streams.map((stream) =>
+			stream.bytes[Math.min(i, activity.buckets - 1)] || 0)) / step);
+
+		this.activity = activity;
+		this.lanes = busiest(activity.streams);
+		this.total.setData([edges, rates]);
+		this.streams.setData([edges, rates]);
+		this.streams.setSize({
+			width: this.streams.width,
+			height: this.lanes.length * LANE_HEIGHT + AXIS_HEIGHT + 12,
+		});
+	}
+
+	/** @param {StreamActivity} stream */
+	gapsOf(stream) {
+		return this.activity.gaps.filter((gap) =>
+			gap.begin_ns !== null && (gap.stream === null || gap.stream === stream.id));
+	}
+
+	/** @param {uPlot} chart */
+	draw(chart) {
+		const { ctx: canvas, bbox: box } = chart;
+		const edges = Array.from(chart.data[0],
+			(time) => Math.round(chart.valToPos(time, "x", true)));
+		const peak = Math.max(1, ...this.lanes.map((lane) => Math.max(...lane.bytes)));
+		const [ground, ink, warning] = ["grid", "accent", "warn"].map(themed);
+		const stripes = gapPattern(canvas);
+		const margin = 2 * devicePixelRatio;
+
+		canvas.save();
+		canvas.beginPath();
+		canvas.rect(box.left, box.top, box.width, box.height);
+		canvas.clip();
+		this.lanes.forEach((lane, row) => {
+			const top = Math.round(chart.valToPos(row, "y", true) + margin);
+			const height = Math.round(box.height / this.lanes.length - 2 * margin);
+			canvas.fillStyle = ground;
+			canvas.fillRect(box.left, top, box.width, height);
+			canvas.fillStyle = ink;
+			lane.bytes.forEach((bytes, i) => {
+				canvas.globalAlpha = bytes && 0.12 + 0.88 * Math.sqrt(bytes / peak);
+				canvas.fillRect(edges[i], top, edges[i + 1] - edges[i], height);
+			});
+			canvas.globalAlpha = 1;
+			canvas.fillStyle = stripes;
+			for (const gap of this.gapsOf(lane)) {
+				const [left, right] = [gap.begin_ns, gap.end_ns]
+					.map((time) => chart.valToPos(seconds(time), "x", true));
+				canvas.fillRect(left, top, Math.max(right - left, 2 * margin), height);
+			}
+			canvas.fillStyle = warning;
+			lane.events_discarded.forEach((events, i) => {
+				const width = Math.max(edges[i + 1] - edges[i], margin);
+				if (events > 0)
+					canvas.fillRect(edges[i], top, width, height / 2);
+			});
+		});
+		canvas.restore();
+	}
+
+	/**
+	 * Says what is under the pointer.
+	 * @param {uPlot} chart
+	 */
+	describe(chart) {
+		const { left = -1, top = -1 } = chart.cursor;
+		const { begin_ns: begin, bucket_ns: step, buckets } = this.activity;
+		if (left < 0 || buckets === 0) {
+			if (!this.readout.parentElement || !this.readout.parentElement.matches(":hover"))
+				update(this.readout);
+			return;
+		}
+		const time = chart.posToVal(left, "x");
+		const bucket = Math.min(Math.floor((time - seconds(begin)) / seconds(step)), buckets - 1);
+		const lane = chart === this.streams && this.lanes[Math.floor(chart.posToVal(top, "y"))];
+		const streams = lane ? [lane] : this.activity.streams;
+		const bytes = sum(streams.map((stream) => stream.bytes[bucket] || 0));
+		const discarded = sum(streams.map((stream) => stream.events_discarded[bucket] || 0));
+		const gap = lane && this.gapsOf(lane).find((each) =>
+			seconds(each.begin_ns) - seconds(step) <= time &&
+			time <= seconds(each.end_ns) + seconds(step));
+
+		update(this.readout, [
+			format.instant(BigInt(Math.round(time * 1e3)) * 1000000n, 3),
+			lane ? `${lane.buffer_set}/${lane.name}` : "all streams",
+			format.rate(bytes / seconds(step)),
+			discarded && `${format.plural(discarded, "event")} discarded`,
+			gap && `gap of ${format.plural(gap.packets, "packet")}: ${gap.reason}`,
+		].filter(Boolean).join(" · "));
+	}
+}
