@@ -1,0 +1,19 @@
+/* HTTP responses. Every one passes through here, and so gets the headers that confine the page. */
+#pragma once
+
+#include "common/base/bytes.h"
+#include "common/base/error.h"
+
+#include <microhttpd.h>
+
+/* Sends `response`, and releases it. Accepts NULL, for which the connection is closed. */
+enum MHD_Result tr_web_respond(struct MHD_Connection *connection, unsigned status, const char *type,
+			       struct MHD_Response *response);
+
+/* A success, with a copy of `body`. */
+enum MHD_Result tr_web_respond_bytes(struct MHD_Connection *connection, const char *type,
+				     struct tr_bytes body);
+
+/* A failure, as plain text. */
+enum MHD_Result tr_web_refuse(struct MHD_Connection *connection, unsigned status,
+			      const char *format, ...) TR_PRINTF(3, 4);
