@@ -59,6 +59,11 @@ static bool take(struct exchange *exchange, struct tr_frame *frame)
 {
 	Tracerelay__Message__BodyCase kind = frame->message->body_case;
 
+	if (exchange->call.adopt && kind == TRACERELAY__MESSAGE__BODY_WELCOME) {
+		tr_timer_free(exchange->deadline);
+		exchange->call.adopt(exchange->call.context, exchange->channel);
+		return false;
+	}
 	if (exchange->awaits_welcome && kind == TRACERELAY__MESSAGE__BODY_WELCOME) {
 		exchange->awaits_welcome = false;
 		tr_channel_admit(exchange->channel, TR_MAX_MESSAGE_SIZE, 0);
@@ -102,6 +107,8 @@ static void begin(struct exchange *exchange, int fd)
 
 	hello.version = TR_LINK_VERSION;
 	hello.software = (char *)PACKAGE_STRING;
+	hello.features = (char **)&exchange->call.feature;
+	hello.n_features = exchange->call.feature != NULL;
 	exchange->channel = tr_channel_new(exchange->loop, fd, exchange->tls, on_ready, exchange);
 	exchange->tls = NULL;
 	/* Over TLS, nothing leaves before the handshake has verified the relay. */

@@ -12,6 +12,7 @@
 #include "proto/link.h"
 
 struct ssl_st;
+struct tr_channel;
 
 struct tr_call {
 	const Tracerelay__Message *request;
@@ -23,6 +24,13 @@ struct tr_call {
 	 * call returns none. To go on, it sets the first two fields again and returns true.
 	 */
 	bool (*follow_up)(struct tr_call *call, Tracerelay__Message *reply);
+
+	/*
+	 * Optional, in place of a request: takes over the channel once it has been welcomed. The
+	 * call then returns no reply, when the new owner has stopped the loop.
+	 */
+	void (*adopt)(void *context, struct tr_channel *channel);
+	const char *feature; /* for the Hello, or NULL */
 	void *context;
 };
 
