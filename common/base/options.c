@@ -111,9 +111,9 @@ static void print_option(const struct tr_option *option)
 
 static void print_help(const struct tr_usage *usage)
 {
-	printf("Usage: %s%s%s [OPTION...]\n\n%s\n\nOptions:\n", usage->command,
+	printf("Usage: %s%s%s [OPTION...]%s%s\n\n%s\n\nOptions:\n", usage->command,
 	       usage->operands ? " " : "", usage->operands ? usage->operands : "",
-	       usage->description);
+	       usage->tail ? " " : "", usage->tail ? usage->tail : "", usage->description);
 	for (size_t i = 0; option_at(usage, i); i++)
 		print_option(option_at(usage, i));
 	puts("\nEach option is also a key of the --config file, and a variable: --state is\n"
@@ -178,6 +178,23 @@ static const char *last_given(const struct command_line *line, const struct tr_o
 	return NULL;
 }
 
+static const char *all_given(const struct command_line *line, const struct tr_option *option)
+{
+	char *joined = NULL;
+
+	for (size_t i = 0; i < line->option_count; i++) {
+		if (line->options[i].option != option)
+			continue;
+		char *earlier = joined;
+		joined = tr_format("%s%s%s", earlier ? earlier : "", earlier ? "," : "",
+				   line->options[i].value);
+		free(earlier);
+	}
+	const char *kept = joined ? keep(joined) : NULL;
+	free(joined);
+	return kept;
+}
+
 static bool apply_files(const struct tr_usage *usage, const struct command_line *line,
 			const char *folder, struct tr_error *err)
 {
@@ -205,7 +222,8 @@ static bool apply_variable_and_argument(const struct tr_option *option,
 	for (char *at = variable; *at; at++)
 		*at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
 
-	const char *argument = last_given(line, option);
+	const char *argument =
+		option->repeatable ? all_given(line, option) : last_given(line, option);
 	const char *value = argument ? argument : getenv(variable);
 	if (!value || (!argument && !*value) || tr_option_assign(option, value, err))
 		return true;

@@ -23,6 +23,7 @@ struct tr_option {
 	uint64_t *size;
 	uint64_t *duration_ms;
 	bool reloadable; /* a running daemon takes up a new value */
+	bool repeatable; /* a text whose values on the command line are joined with commas */
 };
 
 struct tr_usage {
@@ -30,6 +31,7 @@ struct tr_usage {
 	const char *operands; /* "HOST[:PORT] TOKEN", or NULL */
 	size_t operand_count;
 	size_t optional_operands; /* how many of those may be left off, from the end */
+	const char *tail;	  /* what the usage line shows after the options, or NULL */
 	const char *description;
 	const struct tr_option *options; /* ends with a NULL name */
 

@@ -63,15 +63,22 @@ int tr_state_lock(int folder_fd, const char *folder, const char *role, struct tr
 	return -1;
 }
 
+static struct rlimit given_files;
+
 uint64_t tr_process_prepare(void)
 {
-	struct rlimit files = { 0 };
-
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	getrlimit(RLIMIT_NOFILE, &files);
-	struct rlimit raised = { files.rlim_max, files.rlim_max };
-	return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : files.rlim_cur;
+	getrlimit(RLIMIT_NOFILE, &given_files);
+	struct rlimit raised = { given_files.rlim_max, given_files.rlim_max };
+	return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : given_files.rlim_cur;
+}
+
+void tr_process_restore(void)
+{
+	signal(SIGPIPE, SIG_DFL);
+	signal(SIGXFSZ, SIG_DFL);
+	setrlimit(RLIMIT_NOFILE, &given_files);
 }
 
 size_t tr_core_count(void)

@@ -31,5 +31,8 @@ int tr_state_lock(int folder_fd, const char *folder, const char *role, struct tr
 /* Ignores SIGPIPE and SIGXFSZ, and raises the limit on open files, which it returns. */
 uint64_t tr_process_prepare(void);
 
+/* Undoes that, in a child that is about to run another program. */
+void tr_process_restore(void);
+
 /* The cores that this process may use. */
 size_t tr_core_count(void);

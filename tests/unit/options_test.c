@@ -10,6 +10,7 @@
 
 static struct {
 	const char *output;
+	const char *events;
 	bool verbose;
 	uint64_t threads;
 	uint64_t size;
@@ -19,6 +20,7 @@ static struct {
 static const struct tr_option options[] = {
 	{ "output", 'o', "DIR", "", .text = &got.output },
 	{ "verbose", 'v', NULL, "", .flag = &got.verbose, .reloadable = true },
+	{ "event", 'e', "EVENT", "", .text = &got.events, .repeatable = true },
 	{ "threads", 0, "N", "", .number = &got.threads },
 	{ "spool-size", 0, "SIZE", "", .size = &got.size },
 	{ "stop-wait", 0, "TIME", "", .duration_ms = &got.wait_ms },
@@ -103,6 +105,16 @@ START_TEST(command_line_wins_over_variables_and_those_over_files)
 	ck_assert_uint_eq(got.size, 1536);
 	ck_assert_uint_eq(got.wait_ms, 2000);
 	ck_assert(!got.verbose);
+}
+END_TEST
+
+START_TEST(repeatable_option_joins_its_values_and_replaces_the_variable)
+{
+	setenv("TRACERELAY_EVENT", "variable", 1);
+	ck_assert_int_eq(parse(""), -1);
+	ck_assert_str_eq(got.events, "variable");
+	ck_assert_int_eq(parse("-e a,b -v --event=c"), -1);
+	ck_assert_str_eq(got.events, "a,b,c");
 }
 END_TEST
 
@@ -245,7 +257,7 @@ START_TEST(reading_again_starts_from_the_defaults)
 END_TEST
 
 TR_SUITE("options", command_line_wins_over_variables_and_those_over_files,
-	 options_may_follow_operands, mistakes_are_named,
-	 file_is_read_however_it_was_typed_or_saved, bad_file_names_its_first_bad_line,
-	 long_value_is_refused_and_long_comment_is_not, short_command_shares_a_daemons_file,
-	 reading_again_starts_from_the_defaults)
+	 repeatable_option_joins_its_values_and_replaces_the_variable, options_may_follow_operands,
+	 mistakes_are_named, file_is_read_however_it_was_typed_or_saved,
+	 bad_file_names_its_first_bad_line, long_value_is_refused_and_long_comment_is_not,
+	 short_command_shares_a_daemons_file, reading_again_starts_from_the_defaults)
