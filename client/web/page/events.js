@@ -61,7 +61,7 @@ export function showEvents({ place, session, query, signal }) {
 		}
 		pageThrough(list, {
 			id: session.id,
-			query: { events, ...rangeQuery(range) },
+			query: { event: events, ...rangeQuery(range) },
 			select: (items) => items.filter(matches),
 		}, nextRun());
 	}

@@ -107,7 +107,7 @@ export class Tail {
 	async follow(events, signal) {
 		const { list } = this;
 		const timer = setInterval(() => this.draw(), DRAW_EVERY_MS);
-		const url = sessionUrl(this.session.id, "/events", { events });
+		const url = sessionUrl(this.session.id, "/events", { event: events });
 
 		Object.assign(this, { kept: [], undrawn: [], seen: 0, following: true });
 		list.clear();
