@@ -1,11 +1,13 @@
 """Help, and the messages that a mistake in setting up gets."""
 
+import json
 import re
 import socket
 
 import pytest
 
-from rig.daemons import LIVE_PORT, LTTNG_PORTS, TLS_PORT
+from rig.daemons import LIVE_PORT, LTTNG_PORTS, TLS_PORT, is_listening
+from rig.native import read_identity
 
 # Root may write anywhere. Without this capability, permissions bind it as they do any user.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"]
@@ -27,10 +29,13 @@ def test_every_command_has_help(rig):
         assert f"usage: {' '.join(argv)}" in result.stdout.lower()
         assert "--state" in result.stdout
         assert result.stderr == ""
+    for command in commands:
+        assert (rig.run("tracerelay", "help", command).stdout
+                == rig.run("tracerelay", command, "--help").stdout)
 
 
 @pytest.mark.parametrize("argv", ["tracerelayd --bogus", "tracerelay bogus",
-                                  "tracerelay agent --bogus"])
+                                  "tracerelay agent --bogus", "tracerelay help bogus"])
 def test_unknown_word_is_named_and_points_to_help(rig, argv):
     result = rig.run(*argv.split(), check=False)
     assert result.returncode == 2
@@ -79,6 +84,28 @@ def test_relay_names_a_port_in_use_and_its_option(rig, port, option):
     with socket.create_server(("127.0.0.1", port)):
         message = refusal(rig.host, *relay.argv())
     assert str(port) in message and "in use" in message and option in message.split()
+    assert ("tracerelay agent" in message) == (port != TLS_PORT)
+
+
+def test_agent_takes_the_live_port_only_if_its_relay_is_on_another_machine(rig):
+    for address in "192.0.2.1/32", "2001:db8::1/128":
+        rig.run("ip", "address", "add", address, "dev", "lo")
+    for name, text in [("hosts", "127.0.1.1 web1\n192.0.2.1 here.test\n192.0.2.2 there.test\n"),
+                       ("resolv.conf", "nameserver 127.0.0.1\n")]:
+        (rig.dir / name).write_text(text)
+        rig.run("mount", "--bind", rig.dir / name, f"/etc/{name}")
+    relay = rig.relay()
+    agent = rig.agent(relay, start=False)
+    relay.stop()
+    identity = read_identity(agent.state)
+    here = ["127.0.0.1", "[::1]", "0.0.0.0", "192.0.2.1", "[2001:db8::1]", "web1", "here.test"]
+    elsewhere = ["192.0.2.2", "[2001:db8::2]", "there.test", "unknown.test"]
+    for address in here + elsewhere:
+        (agent.state / "identity.json").write_text(
+            json.dumps({**identity, "relay": f"{address}:{TLS_PORT}"}))
+        agent.start()
+        assert is_listening(LIVE_PORT) == (address in elsewhere), address
+        assert (f"took 127.0.0.1:{LIVE_PORT}" in agent.stop().stderr) == (address in elsewhere)
 
 
 @pytest.mark.parametrize("port, option", [(LTTNG_PORTS[0], "-C"), (LTTNG_PORTS[1], "-D")])
