@@ -20,6 +20,9 @@ static const struct {
 	{ "peers", tr_peers_command, "list who is invited, known and connected" },
 	{ "revoke", tr_revoke_command, "cut a peer off at once" },
 	{ "status", tr_status_command, "say whether the relay or agent is serving" },
+#ifdef TR_WITH_VIEWER
+	{ "web", tr_web_command, "show the relay's sessions in this machine's browser" },
+#endif
 };
 
 static void print_help(FILE *to)
