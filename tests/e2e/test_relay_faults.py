@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -89,6 +90,27 @@ def test_frozen_relay_hangs_no_command_and_no_application(rig):
     relay.process.send_signal(signal.SIGCONT)
     agent.flush()
     assert_ticks(relay.ticks(), {"first": 5000, "second": 5000})
+
+
+@pytest.mark.parametrize("command", ["stop", "rotate", "clear", "destroy"])
+def test_command_waits_only_once_for_a_relay_that_has_just_frozen(rig, command):
+    """The link still seems up, and `destroy` asks several times whether all is stored."""
+    stop_wait = 5
+    relay = rig.relay()
+    agent = rig.agent(relay, "--stop-wait", f"{stop_wait}s")
+    tracer = rig.tracer()
+    session = tracer.session(agent.url)
+    tracer.emit(1000)
+    agent.flush()
+    relay.process.send_signal(signal.SIGSTOP)
+    start = time.monotonic()
+    tracer.lttng(command, session.name)
+    waited = time.monotonic() - start
+    relay.process.send_signal(signal.SIGCONT)
+    assert stop_wait - 1 < waited < 2 * stop_wait
+    tracer.lttng("destroy", "--all")
+    agent.flush()
+    assert_ticks(relay.ticks(), {} if command == "clear" else {"tick": 1000})
 
 
 def test_new_connection_takes_over_from_a_half_open_one(rig):

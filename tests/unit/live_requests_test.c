@@ -155,9 +155,33 @@ START_TEST(long_list_of_streams_is_sent_in_pieces)
 }
 END_TEST
 
+START_TEST(streams_that_come_while_a_list_is_sent_wait_for_the_next)
+{
+	for (uint64_t i = 0; i < 100; i++)
+		fake_application(i, i + 1);
+	fake.replays = true;
+	struct client *client = client_attach(CLIENT_2_0);
+	struct tr_buffer head = { 0 };
+
+	client_send(client, TR_LIVE_NEW_STREAMS, FAKE_SESSION, 0, 0);
+	while (tr_buffer_size(&head) == 0)
+		ck_assert_int_ne(tr_live_viewer_step(client->viewer, &client->in, &head, false),
+				 TR_LIVE_STEP_FAILED);
+	fake_application(200, 201);
+	client_run(client);
+	ck_assert_mem_eq(tr_buffer_bytes(&head).data, "\0\0\0\1\0\0\0\310", 8);
+	ck_assert_uint_gt(tr_buffer_size(&client->out), 0);
+	ck_assert_uint_eq(tr_buffer_size(&head) + tr_buffer_size(&client->out), 8 + 200 * 4371);
+	ck_assert_int_eq(client_new_streams(client), TR_STATUS_OK);
+	ck_assert_uint_eq(client->announced, 2);
+	tr_buffer_free(&head);
+}
+END_TEST
+
 TR_SUITE("live requests", listing_has_the_record_of_the_agreed_version,
 	 viewer_too_old_for_ctf_2_is_told_once, attach_says_what_is_wrong,
 	 request_may_come_byte_by_byte, bad_greetings_and_commands_are_refused,
 	 foreign_handles_and_reads_outside_the_packet_are_refused,
 	 large_packet_is_sent_in_pieces_and_can_be_read_twice,
-	 long_list_of_streams_is_sent_in_pieces)
+	 long_list_of_streams_is_sent_in_pieces,
+	 streams_that_come_while_a_list_is_sent_wait_for_the_next)

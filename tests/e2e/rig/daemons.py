@@ -1,14 +1,17 @@
 """The relay and the agent, as an operator runs them."""
 
 import json
+import shutil
 import signal
 import socket
+from pathlib import Path
 
 from .trace import read_ticks
 
 TLS_PORT = 5340
 LTTNG_PORTS = (5342, 5343)
 LIVE_PORT = 5344
+CAPPED_CPU_SECONDS = 60
 
 
 def _lttng_port_options(ports):
@@ -34,6 +37,7 @@ class Daemon:
         self.state = state
         self.options = list(options)
         self.process = None
+        self._wrapper = []
 
     def argv(self):
         raise NotImplementedError
@@ -45,9 +49,20 @@ class Daemon:
     def is_serving(self):
         return self.command("status", check=False).returncode == 0
 
+    def cap(self, memory):
+        """From its next start, it dies if it takes more bytes of memory, or a minute of CPU."""
+        program = Path(shutil.which(self.argv()[0], path=self.host.env["PATH"]))
+        self._wrapper = ["prlimit", f"--cpu={CAPPED_CPU_SECONDS}"]
+        if b"__asan_init" in program.read_bytes():  # It maps terabytes, and keeps what is freed.
+            limit = f"hard_rss_limit_mb={3 * memory >> 20}"
+            self._wrapper += ["env", f"ASAN_OPTIONS={self.host.env['ASAN_OPTIONS']}:{limit}"]
+        else:
+            self._wrapper.append(f"--data={memory}")
+        return self
+
     def start(self):
         assert self.process is None, "already started"
-        self.process = self.host.spawn(*self.argv())
+        self.process = self.host.spawn(*self._wrapper, *self.argv())
         self.process.wait_until(self.is_serving, "it was serving")
         return self
 

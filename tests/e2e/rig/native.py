@@ -90,6 +90,7 @@ class Link:
     def __init__(self, relay, context=None):
         if context:
             self.socket = socket.create_connection(("127.0.0.1", relay.port), DEADLINE)
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.socket = context.wrap_socket(self.socket)
         else:
             self.socket = socket.socket(socket.AF_UNIX)

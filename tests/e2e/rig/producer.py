@@ -13,6 +13,7 @@ ADD_STREAM, CREATE_SESSION, VERSION, METADATA, CLOSE_STREAM = 1, 2, 5, 6, 7
 BEGIN_PENDING, INDEX, STREAMS_SENT, ROTATE_STREAMS = 10, 13, 16, 18
 CREATE_CHUNK, CLOSE_CHUNK, CHUNK_EXISTS = 19, 20, 21
 CREATED_AT = 1767268800
+CLASS_ID = 3
 
 
 def frame(command, body=b"", size=None):
@@ -81,12 +82,17 @@ class Producer:
     def metadata(self, handle, text):
         self.control.sendall(frame(METADATA, struct.pack(">QI", handle, 0) + text))
 
-    def packet(self, handle, content):
+    def packet(self, handle, content, begin=1, end=2):
         number = self._packets_sent[handle]
         self._packets_sent[handle] += 1
         self.data.sendall(struct.pack(">QQQII", 0, handle, number, len(content), 0) + content)
         bits = 8 * len(content)
-        self._ask(INDEX, struct.pack(">10Q", handle, number, bits, bits, 1, 2, 0, 0, 0, number))
+        self._ask(INDEX, struct.pack(">10Q", handle, number, bits, bits, begin, end, 0, CLASS_ID, 0,
+                                     number))
+
+    def beacon(self, handle, time):
+        last = (self._packets_sent[handle] - 1) & NONE
+        self._ask(INDEX, struct.pack(">10Q", handle, last, 0, 0, 0, time, 0, CLASS_ID, 0, 0))
 
     def rotate(self, handle, chunk, pivot):
         self._ask(ROTATE_STREAMS, struct.pack(">IB7xQQQ", 1, 1, chunk, handle, pivot))
