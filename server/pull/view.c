@@ -215,8 +215,9 @@ static int compare_pieces(const void *a, const void *b)
 
 static void number_files(struct tr_view *view)
 {
-	if (view->pieces)
-		qsort(view->pieces, view->piece_count, sizeof(*view->pieces), compare_pieces);
+	if (!view->pieces)
+		return;
+	qsort(view->pieces, view->piece_count, sizeof(*view->pieces), compare_pieces);
 	for (size_t i = 0; i < view->piece_count; i++) {
 		TR_APPEND(view->files, view->file_count, (struct file){ (uint32_t)i, false });
 		if (has_index(view, &view->pieces[i]))

@@ -1,0 +1,357 @@
+/*
+ * Brings a folder in line with a listing. The ledger only saves work: what stays in a file is what
+ * has matched the source's digests, now or before the file was last stamped.
+ */
+#include "client/pull/beneath.h"
+#include "client/pull/ledger.h"
+#include "client/pull/pull.h"
+#include "client/pull/transfer.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/statvfs.h>
+
+#define TAIL_SIZE (64 * TR_KIB) /* what is compared of a file whose stamp holds */
+#define MAX_ROUNDS 3		/* for a session that drops files faster than they are read */
+#define RETRY_PAUSE_MS 250
+
+struct open_file {
+	size_t number;
+	int fd;
+};
+
+struct copy {
+	struct tr_pull *pull;
+	struct tr_file_listing *listing;
+	char session[2 * sizeof(struct tr_uuid) + 1];
+	int folder; /* -1 until the first listing has come */
+	struct tr_ledger ledger;
+
+	/* Of one round, in which the ledger has an entry for each listed file, in their order. */
+	struct tr_holding *holdings;
+	struct open_file reading;
+	struct open_file writing;
+	bool stamp_was_wrong;
+	uint8_t block[TR_MAX_FILE_BLOCK];
+};
+
+static bool open_folder(struct copy *copy, const char *output, struct tr_error *err)
+{
+	if (!tr_fs_make_folders(AT_FDCWD, output, 0777, err))
+		return false;
+	int top = open(output, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (top < 0)
+		return tr_fail_errno(err, "cannot open %s", output);
+	copy->folder = tr_beneath_make_folder(top, copy->pull->session->directory, err);
+	tr_fs_close(top);
+	if (copy->folder < 0)
+		return false;
+	if (!tr_fs_try_lock(copy->folder) && errno == EWOULDBLOCK)
+		return tr_fail(err, TR_FAULT_DENIED,
+			       "another pull is writing there; wait for it, or choose another -o");
+	return tr_ledger_load(&copy->ledger, copy->folder, copy->session, err);
+}
+
+static bool save_ledger(struct copy *copy, struct tr_error *err)
+{
+	return tr_ledger_save(&copy->ledger, copy->folder, copy->session, err);
+}
+
+static bool remove_unlisted(struct copy *copy, struct tr_error *err)
+{
+	for (size_t i = 0; i < copy->ledger.count; i++) {
+		const struct tr_ledger_entry *entry = &copy->ledger.entries[i];
+		if (!tr_file_with_id(copy->listing, entry->id) &&
+		    !tr_beneath_remove(copy->folder, entry->path, err))
+			return false;
+	}
+	return true;
+}
+
+static const char *new_place(const struct copy *copy, const struct tr_ledger_entry *entry)
+{
+	const struct tr_listed_file *file = tr_file_with_id(copy->listing, entry->id);
+
+	return file && strcmp(file->path, entry->path) != 0 ? file->path : NULL;
+}
+
+/* A rotation moves files. While the copy follows, the ledger has them in both places. */
+static bool follow_moves(struct copy *copy, struct tr_error *err)
+{
+	struct tr_ledger *ledger = &copy->ledger;
+	size_t count = ledger->count;
+
+	for (size_t i = 0; i < count; i++) {
+		const char *to = new_place(copy, &ledger->entries[i]);
+		if (to)
+			tr_ledger_add(ledger, ledger->entries[i].id, to, ledger->entries[i].stamp);
+	}
+	if (ledger->count > count && !save_ledger(copy, err))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		const char *to = new_place(copy, &ledger->entries[i]);
+		if (to && !tr_beneath_move(copy->folder, ledger->entries[i].path, to, err))
+			return false;
+	}
+	return true;
+}
+
+static bool enter_listing(struct copy *copy, struct tr_error *err)
+{
+	struct tr_ledger earlier = copy->ledger;
+	struct tr_map by_id = { 0 };
+
+	for (size_t i = 0; i < earlier.count; i++)
+		tr_map_set(&by_id, tr_hash_text(earlier.entries[i].id), &earlier.entries[i]);
+	copy->ledger = (struct tr_ledger){ 0 };
+	for (size_t i = 0; i < copy->listing->count; i++) {
+		const struct tr_listed_file *file = copy->listing->files[i];
+		const struct tr_ledger_entry *entry = tr_map_get(&by_id, tr_hash_text(file->id));
+		tr_ledger_add(&copy->ledger, file->id, file->path,
+			      entry ? entry->stamp : (struct tr_stamp){ 0 });
+	}
+	tr_map_free(&by_id);
+	tr_ledger_free(&earlier);
+	return save_ledger(copy, err);
+}
+
+static bool cut_to_size(struct copy *copy, const struct tr_listed_file *file, struct tr_error *err)
+{
+	struct stat status;
+	int fd = tr_beneath_open(copy->folder, file->path, O_WRONLY | O_CREAT, &status, err);
+	bool cut = fd >= 0 && tr_fs_resize(fd, file->path, file->size, err);
+
+	tr_fs_close(fd);
+	return cut;
+}
+
+/* Leaves a stamp only on a file that is as it says, and no longer than it is listed. */
+static bool inspect(struct copy *copy, size_t number, struct tr_error *err)
+{
+	const struct tr_listed_file *file = copy->listing->files[number];
+	struct tr_stamp *stamp = &copy->ledger.entries[number].stamp;
+	struct tr_holding *holding = &copy->holdings[number];
+	struct stat status = { 0 };
+	int fd = tr_beneath_open(copy->folder, file->path, O_RDONLY, &status, err);
+
+	if (fd < 0 && err->code != ENOENT)
+		return false;
+	tr_fs_close(fd);
+	struct tr_stamp found = tr_stamp_of(&status);
+	bool needs_cut = found.size > file->size || (fd < 0 && file->size == 0);
+	if (needs_cut || found.size != stamp->size || found.modified_ns != stamp->modified_ns)
+		*stamp = (struct tr_stamp){ 0 };
+	holding->size = TR_MIN(found.size, file->size);
+	if (stamp->size > TAIL_SIZE && !copy->pull->verify && !tr_file_is_metadata(file))
+		holding->compare_from = stamp->size - TAIL_SIZE;
+	return !needs_cut || cut_to_size(copy, file, err);
+}
+
+static bool inspect_all(struct copy *copy, struct tr_error *err)
+{
+	uint64_t needed = copy->listing->bytes;
+	struct statvfs disk;
+
+	for (size_t i = 0; i < copy->listing->count; i++) {
+		if (!inspect(copy, i, err))
+			return false;
+		needed -= copy->holdings[i].size;
+	}
+	/* The source may list files that it has lost, and a disk may compress, so this only warns.
+	 */
+	if (fstatvfs(copy->folder, &disk) == 0 && disk.f_blocks > 0 &&
+	    needed > (uint64_t)disk.f_bavail * disk.f_frsize)
+		tr_log_warning("%s needs %s more, and the disk has only %s free",
+			       copy->pull->session->directory, tr_size_text(needed).text,
+			       tr_size_text((uint64_t)disk.f_bavail * disk.f_frsize).text);
+	return true;
+}
+
+static void close_file(struct open_file *file)
+{
+	tr_fs_close(file->fd);
+	file->fd = -1;
+}
+
+static bool turn_to(struct copy *copy, struct open_file *file, size_t number, int flags,
+		    struct tr_error *err)
+{
+	struct stat status;
+
+	if (file->fd >= 0 && file->number == number)
+		return true;
+	close_file(file);
+	file->number = number;
+	file->fd = tr_beneath_open(copy->folder, copy->listing->files[number]->path, flags, &status,
+				   err);
+	return file->fd >= 0;
+}
+
+static bool digest(void *context, struct tr_block_request *request, struct tr_error *err)
+{
+	struct copy *copy = context;
+
+	if (!turn_to(copy, &copy->reading, request->file, O_RDONLY, err) ||
+	    !tr_fs_read(copy->reading.fd, copy->listing->files[request->file]->path,
+			request->offset, copy->block, request->size, err))
+		return false;
+	request->digest = tr_block_digest_of((struct tr_bytes){ copy->block, request->size });
+	return true;
+}
+
+static bool store(struct copy *copy, const struct tr_block_request *request, struct tr_bytes bytes,
+		  struct tr_error *err)
+{
+	struct tr_ledger_entry *entry = &copy->ledger.entries[request->file];
+
+	copy->stamp_was_wrong |=
+		request->has_digest && entry->stamp.size > 0 && !copy->pull->verify;
+	copy->pull->fetched_bytes += bytes.size;
+	entry->stamp = (struct tr_stamp){ 0 };
+	if (!turn_to(copy, &copy->writing, request->file, O_WRONLY | O_CREAT, err))
+		return false;
+	if (!tr_fs_write(copy->writing.fd, entry->path, request->offset, bytes, err)) {
+		tr_error_advise(err, "make room, and pull again to go on");
+		return false;
+	}
+	/* The disk works while the rest comes, which leaves little for the sync at the end. */
+	sync_file_range(copy->writing.fd, (off_t)request->offset, (off_t)bytes.size,
+			SYNC_FILE_RANGE_WRITE);
+	return true;
+}
+
+static bool deliver(void *context, const struct tr_block_request *request,
+		    const struct tr_block *block, struct tr_error *err)
+{
+	struct copy *copy = context;
+	const struct tr_ledger_entry *entry = &copy->ledger.entries[request->file];
+
+	if (block->kind == TR_BLOCK_BYTES)
+		return store(copy, request, block->bytes, err);
+	if (block->kind == TR_BLOCK_SAME)
+		return true;
+	/* What was taken off the relay after it had been pulled may be the last copy. */
+	if (block->kind == TR_BLOCK_MISSING &&
+	    copy->holdings[request->file].size == copy->listing->files[request->file]->size)
+		return true;
+	copy->pull->dropped_files += block->kind == TR_BLOCK_DROPPED;
+	copy->pull->missing_files += block->kind == TR_BLOCK_MISSING;
+	copy->holdings[request->file].size = 0;
+	return tr_beneath_remove(copy->folder, entry->path, err);
+}
+
+static bool sync_and_stamp(struct copy *copy, struct tr_ledger_entry *entry, struct tr_error *err)
+{
+	struct stat status;
+	int fd = tr_beneath_open(copy->folder, entry->path, O_RDONLY, &status, err);
+	bool synced = fd >= 0 && tr_fs_sync(fd, entry->path, err);
+
+	if (synced)
+		entry->stamp = tr_stamp_of(&status);
+	tr_fs_close(fd);
+	return synced;
+}
+
+static bool settle(struct copy *copy, struct tr_error *err)
+{
+	for (size_t i = 0; i < copy->listing->count; i++) {
+		struct tr_listed_file *file = copy->listing->files[i];
+		struct tr_ledger_entry *entry = &copy->ledger.entries[i];
+		if (file->gone)
+			file->gone = copy->holdings[i].size == 0;
+		else if (entry->stamp.modified_ns == 0 && !sync_and_stamp(copy, entry, err))
+			return false;
+	}
+	return tr_fs_save(copy->folder, TR_ORIGIN_NAME, copy->pull->origin, 0666, err) &&
+	       save_ledger(copy, err);
+}
+
+static bool distrust_stamps(struct copy *copy, struct tr_error *err)
+{
+	for (size_t i = 0; i < copy->ledger.count; i++)
+		copy->ledger.entries[i].stamp = (struct tr_stamp){ 0 };
+	return save_ledger(copy, err);
+}
+
+static bool match_listing(struct copy *copy, struct tr_error *err)
+{
+	struct tr_pull *pull = copy->pull;
+
+	copy->holdings = tr_alloc(copy->listing->count + 1, sizeof(*copy->holdings));
+	copy->stamp_was_wrong = false;
+	pull->dropped_files = pull->missing_files = 0;
+	struct tr_transfer transfer = { pull->source, copy->listing, copy->holdings,
+					&pull->bar,   digest,	     deliver,
+					copy };
+	bool matched = remove_unlisted(copy, err) && follow_moves(copy, err) &&
+		       enter_listing(copy, err) && inspect_all(copy, err) &&
+		       tr_transfer_run(&transfer, err);
+
+	close_file(&copy->reading);
+	close_file(&copy->writing);
+	if (copy->stamp_was_wrong)
+		matched = distrust_stamps(copy, err) && matched;
+	else
+		matched = matched && settle(copy, err);
+	free(copy->holdings);
+	return matched;
+}
+
+static bool run_round(struct copy *copy, const char *output, struct tr_error *err)
+{
+	struct tr_pull *pull = copy->pull;
+
+	tr_file_listing_free(copy->listing);
+	return pull->source->list(pull->source, pull->session, copy->listing, err) &&
+	       (copy->folder >= 0 || open_folder(copy, output, err)) && match_listing(copy, err);
+}
+
+/* The time to wait starts anew whenever a try has fetched something. */
+static bool run_round_patiently(struct copy *copy, const char *output, struct tr_error *err)
+{
+	struct tr_pull *pull = copy->pull;
+	uint64_t give_up_at_ms = 0;
+
+	for (;;) {
+		uint64_t fetched = pull->fetched_bytes;
+		if (run_round(copy, output, err))
+			return true;
+		if (err->fault != TR_FAULT_NETWORK || copy->folder < 0)
+			return false;
+		if (give_up_at_ms == 0 || pull->fetched_bytes > fetched) {
+			give_up_at_ms = tr_progress_now_ms() + pull->retry_ms;
+			if (pull->retry_ms > 0)
+				tr_log_warning("%s; trying again", err->text);
+		}
+		if (tr_progress_now_ms() >= give_up_at_ms) {
+			tr_error_advise(err, "pull again to go on from here");
+			return false;
+		}
+		poll(NULL, 0, RETRY_PAUSE_MS);
+	}
+}
+
+bool tr_pull_to_folder(struct tr_pull *pull, const char *output, struct tr_error *err)
+{
+	struct copy *copy = tr_new(struct copy);
+	bool copied = true;
+
+	copy->pull = pull;
+	copy->listing = &pull->listing;
+	copy->folder = copy->reading.fd = copy->writing.fd = -1;
+	tr_text_hex(copy->session, pull->session->key->id.data, sizeof(struct tr_uuid));
+	for (int round = 1; copied; round++) {
+		copied = run_round_patiently(copy, output, err);
+		if (!copy->stamp_was_wrong && (pull->dropped_files == 0 || round >= MAX_ROUNDS))
+			break;
+	}
+	tr_fs_close(copy->folder);
+	tr_ledger_free(&copy->ledger);
+	free(copy);
+	return copied;
+}

@@ -1,0 +1,45 @@
+/*
+ * The file in a copy that says which of its files are the pull's. A file is entered before it is
+ * made, so a pull that is killed leaves none behind that the next one would not know.
+ */
+#pragma once
+
+#include "common/base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#define TR_LEDGER_NAME ".tracerelay-pull"
+
+/* Tells that a file is still as it was when it had been checked and synced. Zeros for never. */
+struct tr_stamp {
+	uint64_t size;
+	uint64_t modified_ns;
+};
+
+struct tr_ledger_entry {
+	char *id;
+	char *path;
+	struct tr_stamp stamp;
+};
+
+/* All zeros is an empty one. */
+struct tr_ledger {
+	struct tr_ledger_entry *entries;
+	size_t count;
+};
+
+struct tr_stamp tr_stamp_of(const struct stat *status);
+
+void tr_ledger_add(struct tr_ledger *ledger, const char *id, const char *path,
+		   struct tr_stamp stamp);
+
+/* A folder with no ledger must be empty, and a ledger must be of the session with this id. */
+bool tr_ledger_load(struct tr_ledger *ledger, int folder, const char *session,
+		    struct tr_error *err) TR_MUST_CHECK;
+bool tr_ledger_save(const struct tr_ledger *ledger, int folder, const char *session,
+		    struct tr_error *err) TR_MUST_CHECK;
+
+/* Leaves an empty one. */
+void tr_ledger_free(struct tr_ledger *ledger);

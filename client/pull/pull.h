@@ -1,0 +1,34 @@
+/* Copies one session from a source, into a folder or a tar stream. */
+#pragma once
+
+#include "client/pull/progress.h"
+#include "client/pull/source.h"
+#include "proto/record.h"
+
+#include <stdio.h>
+
+/* Tells readers of a copy whose it is, and how its clock differs from the relay's. */
+#define TR_ORIGIN_NAME ".tracerelay-origin"
+
+struct tr_pull {
+	struct tr_file_source *source;
+	const Tracerelay__ListedSession *session; /* its directory has passed the check on paths */
+	struct tr_bytes origin;			  /* the contents of TR_ORIGIN_NAME */
+	bool verify;	   /* compare all that a folder has, and not only the end of each file */
+	uint64_t retry_ms; /* how long a folder waits for a source that it has lost */
+	struct tr_progress_bar bar;
+
+	/* The outcome. */
+	struct tr_file_listing listing; /* to free; the copy has the files that are not gone */
+	uint64_t fetched_bytes;
+	size_t dropped_files;
+	size_t missing_files;
+};
+
+/* Makes the session's directory below `output`, or brings it up to date. */
+bool tr_pull_to_folder(struct tr_pull *pull, const char *output,
+		       struct tr_error *err) TR_MUST_CHECK;
+
+/* Writes nothing unless the session can be listed. */
+bool tr_pull_to_tar(struct tr_pull *pull, FILE *out, struct tr_error *err) TR_MUST_CHECK;
+bool tr_tar_end(FILE *out, struct tr_error *err) TR_MUST_CHECK;
