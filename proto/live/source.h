@@ -9,6 +9,9 @@
 /* The most that is read, or waits to be sent, at a time. */
 #define TR_LIVE_PIECE_SIZE (256 * TR_KIB)
 
+/* LTTng measures its clock's offset anew for each trace, and gets slightly different results. */
+#define TR_LIVE_CLOCK_SLACK 5000
+
 enum tr_live_result {
 	TR_LIVE_OK,
 	/*
@@ -81,6 +84,8 @@ struct tr_live_source {
 	 */
 	uint64_t clock_slack;
 
+	/* Optional. Comes before each list(), for a source that must fetch its offers first. */
+	enum tr_live_result (*prepare_list)(void *context);
 	void (*list)(void *context, tr_live_offer_visitor *visit, void *visitor);
 	enum tr_live_result (*attach)(void *context, uint64_t id, struct tr_live_attachment *to);
 	void (*detach)(void *context, void *feed);

@@ -124,15 +124,21 @@ static void list_offer(void *context, const struct tr_live_offer *offer)
 	}
 }
 
-static void list(struct tr_live_viewer *viewer, struct tr_buffer *out)
+static enum tr_live_result list(struct tr_live_viewer *viewer, struct tr_buffer *out)
 {
+	const struct tr_live_source *source = viewer->state.source;
 	struct listing listing = { .viewer = viewer };
+	enum tr_live_result result =
+		source->prepare_list ? source->prepare_list(viewer->state.context) : TR_LIVE_OK;
 
+	if (result != TR_LIVE_OK)
+		return result;
 	viewer->listed = true;
-	viewer->state.source->list(viewer->state.context, list_offer, &listing);
+	source->list(viewer->state.context, list_offer, &listing);
 	tr_put_u32(out, listing.count);
 	tr_put(out, tr_buffer_bytes(&listing.records).data, tr_buffer_size(&listing.records));
 	tr_buffer_free(&listing.records);
+	return TR_LIVE_OK;
 }
 
 static struct tr_live_session *find_session(struct tr_live_viewer *viewer, uint64_t id)
@@ -368,8 +374,7 @@ static enum tr_live_result answer(struct tr_live_viewer *viewer,
 	case TR_LIVE_NEW_STREAMS:
 		return new_streams(viewer, request->id, out);
 	case TR_LIVE_LIST:
-		list(viewer, out);
-		break;
+		return list(viewer, out);
 	case TR_LIVE_OPEN:
 		open_viewer(viewer, out);
 		break;

@@ -2,7 +2,7 @@
 
 #include "common/base/map.h"
 #include "common/io/fs.h"
-#include "server/store/journal.h"
+#include "server/live/published.h"
 #include "server/store/reader.h"
 
 #include <sys/resource.h>
@@ -158,19 +158,9 @@ static enum tr_read read_bytes(struct tr_fetcher *fetcher)
 
 static bool load_catalog(struct tr_fetcher *fetcher)
 {
-	struct tr_server *server = fetcher->server;
-
 	tr_catalog_put(fetcher->loaded);
-	fetcher->loaded = tr_journal_read_catalog(server->registry, server->output_fd,
-						  fetcher->directory, &fetcher->err);
-	if (!fetcher->loaded)
-		return false;
-	/* Nothing writes to this copy, so a viewer would wait for ever. */
-	if (!fetcher->loaded->ended || fetcher->loaded->layout_version % 2 != 0)
-		return tr_fail(&fetcher->err, TR_FAULT_DAMAGED,
-			       "%s is still being recovered; attach again later",
-			       fetcher->directory);
-	return true;
+	fetcher->loaded = tr_published_load(fetcher->server, fetcher->directory, &fetcher->err);
+	return fetcher->loaded != NULL;
 }
 
 static enum tr_read fetch(struct tr_fetcher *fetcher)

@@ -4,13 +4,7 @@
 #include "common/base/log.h"
 #include "server/live/fetcher.h"
 #include "server/live/offers.h"
-
-/* The header and context of an LTTng-UST packet, in bytes. One of its fields is a word. */
-#define UST_HEADER_SIZE 76
-#define UST_SHORT_HEADER_SIZE 60 /* before LTTng 2.8 */
-
-/* LTTng measures its clock's offset anew for each trace, and gets slightly different results. */
-#define CLOCK_SLACK_NS 5000
+#include "server/live/published.h"
 
 struct port {
 	struct tr_live_port port;
@@ -119,36 +113,16 @@ static enum tr_live_result has_ended(void *context, void *opaque, bool *ended)
 	return TR_LIVE_FAILED;
 }
 
-/* The kernel tracer's metadata is whole from the start, so its empty packets do no harm. */
-static uint64_t bare_bits(const struct tr_stream *stream)
-{
-	const struct tr_buffer_label *label = &stream->set->label;
-
-	if (label->kind != TR_BUFFERS_PER_USER && label->kind != TR_BUFFERS_PER_PROCESS)
-		return 0;
-	return (stream->short_index ? UST_SHORT_HEADER_SIZE : UST_HEADER_SIZE) * 8 +
-	       (label->word_bits == 32 ? 32 : 64);
-}
-
 static bool next_stream(void *context, void *opaque, struct tr_live_stream *to)
 {
 	struct feed *feed = opaque;
 
 	(void)context;
 	tr_catalog_lock(feed->catalog);
-	struct tr_stream *stream =
-		feed->last_given ? feed->last_given->next_ready : feed->catalog->first_ready;
-	while (stream && tr_stream_is_metadata(stream))
-		stream = stream->next_ready;
+	struct tr_stream *stream = tr_published_after(feed->catalog, feed->last_given);
 	if (stream) {
 		feed->last_given = stream;
-		*to = (struct tr_live_stream){ .data = stream,
-					       .metadata = stream->set,
-					       .trace = stream->set->number,
-					       .directory = stream->set->directory,
-					       .name = stream->name,
-					       .events_from = stream->ready_at,
-					       .bare_bits = bare_bits(stream) };
+		*to = tr_published_stream(stream);
 	}
 	tr_catalog_unlock(feed->catalog);
 	return stream != NULL;
@@ -157,36 +131,22 @@ static bool next_stream(void *context, void *opaque, struct tr_live_stream *to)
 static struct tr_live_progress progress(void *context, void *opaque, void *data)
 {
 	const struct feed *feed = opaque;
-	const struct tr_stream *stream = data;
 
 	(void)context;
 	tr_catalog_lock(feed->catalog);
-	struct tr_progress now = stream->progress;
+	struct tr_live_progress now = tr_published_progress(data);
 	tr_catalog_unlock(feed->catalog);
-	return (struct tr_live_progress){ .packets = now.packets,
-					  .time = now.has_beacon ? now.beacon_time : now.end_time,
-					  .has_class = now.has_class,
-					  .class_id = now.class_id,
-					  .closed = now.closed };
+	return now;
 }
 
 static struct tr_live_metadata_progress metadata_progress(void *context, void *opaque,
 							  void *metadata)
 {
 	const struct feed *feed = opaque;
-	const struct tr_buffer_set *set = metadata;
-	const struct tr_segment *segment = NULL;
-	struct tr_live_metadata_progress now = { 0 };
 
 	(void)context;
 	tr_catalog_lock(feed->catalog);
-	now.closed = set->metadata ? set->metadata->progress.closed : feed->catalog->ended;
-	if (set->metadata) {
-		now.version = set->metadata->progress.metadata_writes;
-		cds_list_for_each_entry_reverse(segment, &set->metadata->segments, link)
-			if ((now.stored = segment->bytes > 0))
-				break;
-	}
+	struct tr_live_metadata_progress now = tr_published_metadata(feed->catalog, metadata);
 	tr_catalog_unlock(feed->catalog);
 	return now;
 }
@@ -266,7 +226,7 @@ static void close_viewer(void *context)
 void tr_live_serve(struct tr_server *server, int listening_fd)
 {
 	static const struct tr_live_source source = {
-		.clock_slack = CLOCK_SLACK_NS,
+		.clock_slack = TR_LIVE_CLOCK_SLACK,
 		.list = list,
 		.attach = attach,
 		.detach = detach,
