@@ -1,5 +1,7 @@
 #include "proto/link.h"
 
+#include <string.h>
+
 static const struct {
 	enum tr_fault fault;
 	Tracerelay__Refusal__Cause cause;
@@ -46,4 +48,12 @@ void tr_error_from_message(struct tr_error *err, const Tracerelay__Message *mess
 		tr_error_set(
 			err, TR_FAULT_PROTOCOL,
 			"a message of an unknown kind came; upgrade the older side of the link");
+}
+
+bool tr_pattern_check(const char *pattern, struct tr_error *err)
+{
+	return strlen(pattern) <= TR_MAX_PATTERN ||
+	       tr_fail(err, TR_FAULT_USAGE,
+		       "a pattern is over the limit of %d bytes; shorten it with *",
+		       TR_MAX_PATTERN);
 }

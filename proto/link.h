@@ -13,6 +13,11 @@
 #define TR_MAX_GREETING_SIZE (16 * TR_KIB) /* of a message from a peer that is not yet known */
 #define TR_MAX_MESSAGE_SIZE (4 * TR_MIB)
 
+#define TR_MAX_PATTERN 256
+#define TR_MAX_BUCKETS 4096
+#define TR_MAX_SNAPSHOTS_PER_AGENT 16 /* for one request */
+#define TR_MAX_SNAPSHOT_FAILURE 500   /* bytes of text */
+
 #define TR_HEARTBEAT_MS 4000
 #define TR_SILENCE_LIMIT_MS 12000
 
@@ -31,3 +36,6 @@ Tracerelay__Refusal tr_refusal_from_error(const struct tr_error *err);
 
 /* Fills `err` for a message that the caller cannot use: from its text if it is a Refusal. */
 void tr_error_from_message(struct tr_error *err, const Tracerelay__Message *message);
+
+/* Checks a request's pattern. Fails with TR_FAULT_USAGE. */
+bool tr_pattern_check(const char *pattern, struct tr_error *err) TR_MUST_CHECK;

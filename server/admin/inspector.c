@@ -1,6 +1,7 @@
 #include "server/admin/inspector.h"
 
 #include "proto/record_codec.h"
+#include "server/admin/activity.h"
 #include "server/admin/listing.h"
 #include "server/store/journal.h"
 
@@ -16,6 +17,7 @@ struct tr_inspector {
 struct entry {
 	Tracerelay__ListedStream message;
 	Tracerelay__BufferSet set;
+	Tracerelay__Flow flow;
 };
 
 struct tr_inspection {
@@ -23,11 +25,14 @@ struct tr_inspection {
 	struct tr_job job;
 	struct tr_session *session;
 	uint64_t first_stream;
+	Tracerelay__ListActivity range; /* has no buckets unless activity is asked for */
 	tr_errand_callback *callback;
 	void *context;
 	atomic_bool abandoned;
 
-	Tracerelay__StreamList list; /* points into the rest */
+	/* These two point into the rest. */
+	Tracerelay__StreamList list;
+	Tracerelay__ActivityList activity;
 	struct tr_catalog *catalog;
 	struct tr_record_message *gaps;
 	struct tr_error failure;
@@ -49,34 +54,26 @@ void tr_inspector_free(struct tr_inspector *inspector)
 	free(inspector);
 }
 
-static int compare_ids(const void *a, const void *b)
+/* Under the lock. */
+static Tracerelay__Flow flow_of(struct tr_session *session, const struct tr_stream *stream)
 {
-	uint64_t first = (*(struct tr_stream *const *)a)->id;
-	uint64_t second = (*(struct tr_stream *const *)b)->id;
+	struct tr_trace_clock clock = tr_session_trace_clock(session, stream->set);
+	bool lags = !stream->progress.closed && (stream->has_times || stream->progress.has_beacon);
+	Tracerelay__Flow flow = tr_listing_flow(
+		session, &stream->flow,
+		lags ? tr_trace_clock_ns(&clock, tr_stream_newest_time(stream)) : 0);
 
-	return (first > second) - (first < second);
+	if (stream->has_times) {
+		flow.begin_ns = tr_trace_clock_ns(&clock, stream->begin_time);
+		flow.end_ns = tr_trace_clock_ns(&clock, stream->progress.end_time);
+	}
+	return flow;
 }
 
-/* In the order of their ids. To free. */
-static struct tr_stream **streams_from(struct tr_catalog *catalog, uint64_t first, size_t *count)
+static Tracerelay__ListedStream *describe(const struct tr_inspection *inspection,
+					  struct tr_stream *stream)
 {
-	struct tr_stream **streams = NULL;
-	struct tr_buffer_set *set = NULL;
-	struct tr_stream *stream = NULL;
-
-	tr_catalog_lock(catalog);
-	cds_list_for_each_entry(set, &catalog->sets, link)
-		cds_list_for_each_entry(stream, &set->streams, in_set)
-			if (stream->id >= first)
-				TR_APPEND(streams, *count, stream);
-	tr_catalog_unlock(catalog);
-	if (streams)
-		qsort(streams, *count, sizeof(struct tr_stream *), compare_ids);
-	return streams;
-}
-
-static Tracerelay__ListedStream *describe(struct tr_catalog *catalog, struct tr_stream *stream)
-{
+	struct tr_catalog *catalog = inspection->catalog;
 	const struct tr_buffer_label *label = &stream->set->label;
 	const struct tr_segment *segment = NULL;
 	struct entry *entry = tr_new(struct entry);
@@ -96,6 +93,8 @@ static Tracerelay__ListedStream *describe(struct tr_catalog *catalog, struct tr_
 		message->channel = stream->channel->name;
 
 	tr_catalog_lock(catalog);
+	entry->flow = flow_of(inspection->session, stream);
+	message->flow = &entry->flow;
 	message->closed = stream->progress.closed;
 	cds_list_for_each_entry(segment, &stream->segments, link) {
 		message->bytes += segment->bytes;
@@ -110,11 +109,10 @@ static void list_streams(struct tr_inspection *inspection)
 	Tracerelay__StreamList *list = &inspection->list;
 	size_t count = 0;
 	struct tr_stream **streams =
-		streams_from(inspection->catalog, inspection->first_stream, &count);
+		tr_catalog_streams_from(inspection->catalog, inspection->first_stream, &count);
 
 	for (size_t size = 0; list->n_streams < count && size < PAGE_SIZE_LIMIT;) {
-		Tracerelay__ListedStream *message =
-			describe(inspection->catalog, streams[list->n_streams]);
+		Tracerelay__ListedStream *message = describe(inspection, streams[list->n_streams]);
 		size += protobuf_c_message_get_packed_size(&message->base);
 		TR_APPEND(list->streams, list->n_streams, message);
 	}
@@ -148,13 +146,19 @@ static void inspect(void *context)
 		inspection->catalog = tr_journal_read_catalog(
 			server->registry, server->output_fd,
 			inspection->session->description.directory, &inspection->failure);
-	if (!inspection->catalog) {
-		inspection->list.unavailable = inspection->failure.text;
+	if (!inspection->catalog)
+		return;
+	if (inspection->range.buckets == 0) {
+		list_streams(inspection);
+		if (!inspection->list.more)
+			list_gaps(inspection);
+	} else if (!tr_activity_list(server->output_fd, inspection->session, inspection->catalog,
+				     &inspection->range, &inspection->activity,
+				     &inspection->failure)) {
+		tr_activity_release(&inspection->activity);
 		return;
 	}
-	list_streams(inspection);
-	if (!inspection->list.more)
-		list_gaps(inspection);
+	inspection->failure.text[0] = '\0';
 }
 
 static void finish(void *context)
@@ -163,6 +167,10 @@ static void finish(void *context)
 	Tracerelay__StreamList *list = &inspection->list;
 	Tracerelay__Message reply = TR_MESSAGE(STREAM_LIST, stream_list, list);
 
+	list->unavailable = inspection->activity.unavailable = inspection->failure.text;
+	if (inspection->range.buckets > 0)
+		reply = (Tracerelay__Message)TR_MESSAGE(ACTIVITY_LIST, activity_list,
+							&inspection->activity);
 	if (!inspection->abandoned)
 		inspection->callback(inspection->context, &reply, NULL);
 	atomic_fetch_sub(&inspection->inspector->waiting, 1);
@@ -171,6 +179,7 @@ static void finish(void *context)
 	free(list->streams);
 	free(list->gaps);
 	free(inspection->gaps);
+	tr_activity_release(&inspection->activity);
 	tr_catalog_put(inspection->catalog);
 	tr_session_put(inspection->session);
 	free(inspection);
@@ -179,18 +188,23 @@ static void finish(void *context)
 /* A session that the caller may not see gets the same answer as one that does not exist. */
 static void answer_unknown(void *context)
 {
-	((struct tr_inspection *)context)->list.unavailable = (char *)"no such session is listed";
+	tr_error_set(&((struct tr_inspection *)context)->failure, TR_FAULT_USAGE,
+		     "no such session is listed");
 }
 
 struct tr_inspection *tr_inspector_submit(struct tr_inspector *inspector,
 					  const struct tr_caller *caller,
-					  const Tracerelay__ListStreams *request,
+					  const Tracerelay__Message *request,
 					  tr_errand_callback *callback, void *context,
 					  struct tr_error *err)
 {
+	bool wants_activity = request->body_case == TRACERELAY__MESSAGE__BODY_LIST_ACTIVITY;
 	struct tr_session_key key;
 
-	if (!tr_session_key_decode(request->session, &key, err))
+	if (!tr_session_key_decode(wants_activity ? request->list_activity->session
+						  : request->list_streams->session,
+				   &key, err) ||
+	    (wants_activity && !tr_activity_check(request->list_activity, err)))
 		return NULL;
 	if (atomic_load(&inspector->waiting) >= MAX_WAITING) {
 		tr_error_set(
@@ -208,10 +222,15 @@ struct tr_inspection *tr_inspector_submit(struct tr_inspector *inspector,
 					   .done = finish,
 					   .context = inspection };
 	inspection->session = session;
-	inspection->first_stream = request->first_stream;
+	if (wants_activity)
+		inspection->range = *request->list_activity;
+	else
+		inspection->first_stream = request->list_streams->first_stream;
+	inspection->range.session = NULL; /* It goes with the request. */
 	inspection->callback = callback;
 	inspection->context = context;
 	tracerelay__stream_list__init(&inspection->list);
+	tracerelay__activity_list__init(&inspection->activity);
 	atomic_fetch_add(&inspector->waiting, 1);
 	tr_workers_submit(inspector->thread, tr_loop_current(), &inspection->job);
 	return inspection;

@@ -1,6 +1,7 @@
 /*
- * Answers ListStreams. An ended session's catalog has to be read from the disk, so this has a
- * thread of its own, where no number of such requests can delay the writing of traces.
+ * Answers ListStreams and ListActivity. Indexes, and an ended session's catalog, have to be read
+ * from the disk, so this has a thread of its own, where no number of such requests can delay the
+ * writing of traces.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ void tr_inspector_free(struct tr_inspector *inspector);
 /* The callback runs on the calling loop. Returns NULL for a request that is refused at once. */
 struct tr_inspection *tr_inspector_submit(struct tr_inspector *inspector,
 					  const struct tr_caller *caller,
-					  const Tracerelay__ListStreams *request,
+					  const Tracerelay__Message *request,
 					  tr_errand_callback *callback, void *context,
 					  struct tr_error *err);
 

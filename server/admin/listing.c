@@ -1,5 +1,6 @@
 #include "server/admin/listing.h"
 
+#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "proto/hosts.h"
 
@@ -7,7 +8,6 @@
 #include <string.h>
 
 #define PAGE ((size_t)500) /* sessions, each of which takes under 3 KiB */
-#define MAX_PATTERN 256
 
 /* The first sessions past the cursor, in the order of their keys, which a restart keeps. */
 struct selection {
@@ -22,6 +22,13 @@ struct selection {
 struct entry {
 	Tracerelay__ListedSession message;
 	Tracerelay__SessionKey key;
+	Tracerelay__Flow flow;
+	Tracerelay__ClockOffset clock;
+};
+
+struct agent_entry {
+	Tracerelay__ListedAgent message;
+	Tracerelay__ClockOffset clock;
 };
 
 bool tr_session_key_decode(const Tracerelay__SessionKey *message, struct tr_session_key *key,
@@ -112,6 +119,38 @@ static Tracerelay__ListedSession__State listed_state(enum tr_session_state state
 			 : TRACERELAY__LISTED_SESSION__STATE__ENDED;
 }
 
+Tracerelay__Flow tr_listing_flow(struct tr_session *session, const struct tr_flow *flow,
+				 int64_t newest_ns)
+{
+	Tracerelay__Flow message = TRACERELAY__FLOW__INIT;
+	enum tr_session_state state = session->state;
+	int64_t now_ns = tr_clock_ns(CLOCK_REALTIME);
+	int64_t judged_at_ns = state == TR_SESSION_ACTIVE ? flow->arrived_at_ns : now_ns;
+
+	message.events_discarded = flow->events_discarded;
+	message.packets_discarded = flow->packets_discarded;
+	if (state == TR_SESSION_ENDED)
+		return message;
+	message.bytes_per_second = tr_rate_at(&flow->rate, now_ns);
+	message.has_lag = newest_ns != 0 && judged_at_ns != 0;
+	if (message.has_lag) {
+		int64_t time = tr_time_add(newest_ns, tr_session_totals(session).clock.offset_ns);
+		message.lag_ns = time < judged_at_ns ? tr_time_distance(time, judged_at_ns) : 0;
+	}
+	return message;
+}
+
+/* Returns `message`, or NULL if nothing was measured. */
+static Tracerelay__ClockOffset *describe_clock(const struct tr_host_clock *clock,
+					       Tracerelay__ClockOffset *message)
+{
+	tracerelay__clock_offset__init(message);
+	message->offset_ns = clock->offset_ns;
+	message->uncertainty_ns = clock->uncertainty_ns;
+	message->measured_at_ns = clock->measured_at_ns;
+	return clock->measured_at_ns != 0 ? message : NULL;
+}
+
 static void describe(struct tr_session *session, struct entry *entry)
 {
 	struct tr_session_opened *opened = &session->description.opened.session_opened;
@@ -141,10 +180,26 @@ static void describe(struct tr_session *session, struct entry *entry)
 	message->gaps = totals.gaps;
 	message->gap_packets = totals.gap_packets;
 	message->gap_bytes = totals.gap_bytes;
+	entry->flow =
+		tr_listing_flow(session, &totals.flow, TR_MAX(totals.newest_ns, totals.end_ns));
+	entry->flow.begin_ns = totals.begin_ns;
+	entry->flow.end_ns = totals.end_ns;
+	message->flow = &entry->flow;
+	message->clock = describe_clock(&totals.clock, &entry->clock);
 }
 
-static void send_page(struct tr_channel *channel, const struct selection *selection)
+static void describe_agent(struct tr_present_agent *agent, struct agent_entry *entry)
 {
+	tracerelay__listed_agent__init(&entry->message);
+	entry->message.name = agent->name;
+	entry->message.clock = describe_clock(&agent->clock, &entry->clock);
+	entry->message.allows_snapshots = agent->allows_snapshots;
+}
+
+static void send_page(struct tr_channel *channel, const struct selection *selection,
+		      struct tr_present_agent *agents, size_t agent_count)
+{
+	struct agent_entry *agent_entries = tr_alloc(agent_count + 1, sizeof(*agent_entries));
 	struct entry *entries = tr_alloc(selection->count + 1, sizeof(*entries));
 	Tracerelay__SessionList list = TRACERELAY__SESSION_LIST__INIT;
 	Tracerelay__Message reply = TR_MESSAGE(SESSION_LIST, session_list, &list);
@@ -153,27 +208,36 @@ static void send_page(struct tr_channel *channel, const struct selection *select
 		describe(selection->sessions[i], &entries[i]);
 		TR_APPEND(list.sessions, list.n_sessions, &entries[i].message);
 	}
+	for (size_t i = 0; i < agent_count; i++) {
+		describe_agent(&agents[i], &agent_entries[i]);
+		TR_APPEND(list.agents, list.n_agents, &agent_entries[i].message);
+	}
 	list.more = selection->more;
 	tr_channel_send(channel, &reply);
 	free(list.sessions);
+	free(list.agents);
 	free(entries);
+	free(agent_entries);
 }
 
 bool tr_listing_send(struct tr_channel *channel, struct tr_registry *registry,
-		     const struct tr_caller *caller, const Tracerelay__ListSessions *request,
-		     struct tr_error *err)
+		     struct tr_switchboard *board, const struct tr_caller *caller,
+		     const Tracerelay__ListSessions *request, struct tr_error *err)
 {
 	struct selection selection = { .caller = caller, .request = request };
+	struct tr_present_agent *agents = NULL;
+	size_t agent_count = 0;
 
-	if (strlen(request->host) > MAX_PATTERN || strlen(request->name) > MAX_PATTERN)
-		return tr_fail(err, TR_FAULT_USAGE,
-			       "a pattern is over the limit of %d bytes; shorten it with *",
-			       MAX_PATTERN);
+	if (!tr_pattern_check(request->host, err) || !tr_pattern_check(request->name, err))
+		return false;
 	if (request->after && !tr_session_key_decode(request->after, &selection.after, err))
 		return false;
 	tr_sessions_visit(registry, consider, &selection);
 	keep_first_page(&selection);
-	send_page(channel, &selection);
+	if (!request->after)
+		agents = tr_switchboard_list(board, caller, request->host, &agent_count);
+	send_page(channel, &selection, agents, agent_count);
+	free(agents);
 	for (size_t i = 0; i < selection.count; i++)
 		tr_session_put(selection.sessions[i]);
 	return true;

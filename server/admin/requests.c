@@ -1,6 +1,10 @@
 #include "server/admin/requests.h"
 
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "common/base/units.h"
+#include "proto/record_codec.h"
 #include "server/admin/access.h"
 #include "server/admin/change.h"
 #include "server/admin/listing.h"
@@ -14,8 +18,13 @@ struct service {
 	struct tr_server *server;
 	struct tr_clerk *clerk;
 	struct tr_inspector *inspector;
+	struct tr_switchboard *switchboard;
+	struct tr_line *line; /* if this is an agent's control connection */
+
+	/* At most one is under way. */
 	struct tr_errand *errand;
 	struct tr_inspection *inspection;
+	struct tr_round *round;
 };
 
 struct tally {
@@ -96,11 +105,44 @@ static void on_errand_done(void *context, const Tracerelay__Message *reply,
 
 	service->errand = NULL;
 	service->inspection = NULL;
+	service->round = NULL;
 	if (reply)
 		tr_channel_send(service->channel, reply);
 	else
 		tr_channel_send_refusal(service->channel, err);
 	tr_channel_wake(service->channel);
+}
+
+static void send_time(const struct service *service)
+{
+	Tracerelay__ClockReading reading = TRACERELAY__CLOCK_READING__INIT;
+
+	reading.time_ns = tr_clock_ns(CLOCK_REALTIME);
+	tr_channel_send(service->channel,
+			&(Tracerelay__Message)TR_MESSAGE(CLOCK_READING, clock_reading, &reading));
+}
+
+static void take_presence(struct service *service, const Tracerelay__Presence *presence)
+{
+	struct tr_present_agent agent = { .clock = tr_host_clock_decode(presence->clock),
+					  .allows_snapshots = presence->allows_snapshots };
+
+	tr_text_print(agent.name, sizeof(agent.name), "%s", tr_client_identity(service->client));
+	tr_account_set_clock(tr_account_of(service->server->registry, agent.name), agent.clock);
+	if (!service->line)
+		service->line = tr_line_open(service->switchboard, service->channel);
+	tr_line_announce(service->line, &agent);
+}
+
+static bool ask_for_snapshots(struct service *service, const Tracerelay__Snapshot *request,
+			      struct tr_error *err)
+{
+	service->round =
+		tr_switchboard_ask(service->switchboard, request, on_errand_done, service, err);
+	if (service->round)
+		tr_log_info("%s asks for a snapshot of %s/%s", tr_client_label(service->client),
+			    request->agent, request->session);
+	return service->round != NULL;
 }
 
 static bool dispatch(struct service *service, struct tr_frame *frame, struct tr_error *err)
@@ -115,13 +157,25 @@ static bool dispatch(struct service *service, struct tr_frame *frame, struct tr_
 		send_peers(service);
 		return true;
 	case TRACERELAY__MESSAGE__BODY_LIST_SESSIONS:
-		return tr_listing_send(service->channel, service->server->registry, caller,
-				       frame->message->list_sessions, err);
+		return tr_listing_send(service->channel, service->server->registry,
+				       service->switchboard, caller, frame->message->list_sessions,
+				       err);
 	case TRACERELAY__MESSAGE__BODY_LIST_STREAMS:
-		service->inspection = tr_inspector_submit(service->inspector, caller,
-							  frame->message->list_streams,
-							  on_errand_done, service, err);
+	case TRACERELAY__MESSAGE__BODY_LIST_ACTIVITY:
+		service->inspection = tr_inspector_submit(
+			service->inspector, caller, frame->message, on_errand_done, service, err);
 		return service->inspection != NULL;
+	case TRACERELAY__MESSAGE__BODY_READ_CLOCK:
+		send_time(service);
+		return true;
+	case TRACERELAY__MESSAGE__BODY_PRESENCE:
+		take_presence(service, frame->message->presence);
+		return true;
+	case TRACERELAY__MESSAGE__BODY_SNAPSHOT:
+		return ask_for_snapshots(service, frame->message->snapshot, err);
+	case TRACERELAY__MESSAGE__BODY_SNAPSHOT_RESULT:
+		tr_line_take_result(service->line, frame->message->snapshot_result);
+		return true;
 	case TRACERELAY__MESSAGE__BODY_INVITE:
 	case TRACERELAY__MESSAGE__BODY_REVOKE:
 		service->errand =
@@ -157,7 +211,7 @@ static void on_ready(void *context)
 	struct tr_error err;
 
 	for (int i = 0; i < REQUESTS_PER_TURN; i++) {
-		if (service->errand || service->inspection ||
+		if (service->errand || service->inspection || service->round ||
 		    tr_channel_unsent(service->channel) > MAX_UNSENT)
 			return;
 		enum tr_io result = tr_channel_receive(service->channel, &frame, &err);
@@ -179,11 +233,13 @@ static void on_closed(void *context)
 
 	tr_errand_abandon(service->errand);
 	tr_inspection_abandon(service->inspection);
+	tr_round_abandon(service->round);
+	tr_line_close(service->line);
 	free(service);
 }
 
 void tr_requests_serve(struct tr_client *client, struct tr_clerk *clerk,
-		       struct tr_inspector *inspector)
+		       struct tr_inspector *inspector, struct tr_switchboard *switchboard)
 {
 	struct service *service = tr_new(struct service);
 
@@ -192,6 +248,7 @@ void tr_requests_serve(struct tr_client *client, struct tr_clerk *clerk,
 	service->server = tr_client_server(client);
 	service->clerk = clerk;
 	service->inspector = inspector;
+	service->switchboard = switchboard;
 	tr_client_serve(client, on_ready, on_closed, service);
 	tr_client_welcome(client, NULL);
 }

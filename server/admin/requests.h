@@ -2,8 +2,9 @@
 #pragma once
 
 #include "server/admin/inspector.h"
+#include "server/admin/switchboard.h"
 #include "server/gate/client.h"
 
 /* Becomes the client's service, and answers its Hello. */
 void tr_requests_serve(struct tr_client *client, struct tr_clerk *clerk,
-		       struct tr_inspector *inspector);
+		       struct tr_inspector *inspector, struct tr_switchboard *switchboard);

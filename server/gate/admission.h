@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/admin/inspector.h"
+#include "server/admin/switchboard.h"
 #include "server/registry/connection.h"
 
 /* What the gate's loops share. It is constant while they run. */
@@ -9,6 +10,7 @@ struct tr_door {
 	struct tr_server *server;
 	struct tr_clerk *clerk;
 	struct tr_inspector *inspector;
+	struct tr_switchboard *switchboard;
 	struct tr_pulls *pulls;
 	size_t max_connections; /* of all known peers together */
 	size_t max_strangers;	/* on each loop */

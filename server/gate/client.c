@@ -1,5 +1,6 @@
 #include "server/gate/client.h"
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "server/admin/access.h"
 #include "server/admin/peers.h"
@@ -78,6 +79,7 @@ void tr_client_welcome(struct tr_client *client, Tracerelay__SessionStatus *stat
 	welcome.store_id = (ProtobufCBinaryData){ sizeof(store_id->bytes), store_id->bytes };
 	welcome.identity = client->caller.name;
 	welcome.session = status;
+	welcome.time_ns = tr_clock_ns(CLOCK_REALTIME);
 	tr_channel_send(client->channel, &message);
 }
 
@@ -170,7 +172,8 @@ static void on_arrival(void *context)
 	else if (client->wants_files)
 		tr_pulls_serve(client->door->pulls, client);
 	else
-		tr_requests_serve(client, client->door->clerk, client->door->inspector);
+		tr_requests_serve(client, client->door->clerk, client->door->inspector,
+				  client->door->switchboard);
 }
 
 static bool read_hello(struct tr_client *client, const Tracerelay__Hello *hello,

@@ -82,6 +82,7 @@ struct tr_gate *tr_gate_new(struct tr_server *server, int link_fd, struct tr_err
 				       .clerk = clerk,
 				       .inspector = tr_inspector_new(server) };
 	gate->door.pulls = tr_pulls_new();
+	gate->door.switchboard = tr_switchboard_new();
 	set_limits(&gate->door);
 	gate->lobbies = tr_alloc(server->loop_count, sizeof(struct tr_lobby *));
 	for (size_t i = 0; i < server->loop_count; i++)
@@ -107,6 +108,7 @@ void tr_gate_free(struct tr_gate *gate)
 	for (size_t i = 0; i < gate->door.server->loop_count; i++)
 		tr_lobby_free(gate->lobbies[i]);
 	tr_pulls_free(gate->door.pulls);
+	tr_switchboard_free(gate->door.switchboard);
 	tr_inspector_free(gate->door.inspector);
 	tr_clerk_free(gate->door.clerk);
 	free(gate->lobbies);

@@ -160,6 +160,33 @@ struct tr_buffer_set *tr_catalog_find_set(struct tr_catalog *catalog, const char
 	return node ? TR_CONTAINER_OF(node, struct tr_buffer_set, node) : NULL;
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+	uint64_t first = (*(struct tr_stream *const *)a)->id;
+	uint64_t second = (*(struct tr_stream *const *)b)->id;
+
+	return (first > second) - (first < second);
+}
+
+struct tr_stream **tr_catalog_streams_from(struct tr_catalog *catalog, uint64_t first,
+					   size_t *count)
+{
+	struct tr_stream **streams = NULL;
+	struct tr_buffer_set *set = NULL;
+	struct tr_stream *stream = NULL;
+
+	*count = 0;
+	tr_catalog_lock(catalog);
+	cds_list_for_each_entry(set, &catalog->sets, link)
+		cds_list_for_each_entry(stream, &set->streams, in_set)
+			if (stream->id >= first)
+				TR_APPEND(streams, *count, stream);
+	tr_catalog_unlock(catalog);
+	if (streams)
+		qsort(streams, *count, sizeof(struct tr_stream *), compare_ids);
+	return streams;
+}
+
 struct tr_chunk *tr_catalog_find_chunk(struct tr_catalog *catalog, uint64_t id)
 {
 	struct tr_chunk *chunk = NULL;

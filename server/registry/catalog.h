@@ -172,6 +172,10 @@ bool tr_catalog_is_watched(struct tr_catalog *catalog);
 struct tr_stream *tr_catalog_find_stream(struct tr_catalog *catalog, uint64_t id);
 struct tr_buffer_set *tr_catalog_find_set(struct tr_catalog *catalog, const char *path);
 
+/* Those whose ids are at least `first`, in that order. To free. Takes the lock itself. */
+struct tr_stream **tr_catalog_streams_from(struct tr_catalog *catalog, uint64_t first,
+					   size_t *count);
+
 static inline bool tr_stream_is_metadata(const struct tr_stream *stream)
 {
 	return !stream->channel;
