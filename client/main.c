@@ -18,6 +18,9 @@ static const struct {
 	{ "join", tr_join_command, "enrol this machine with a relay" },
 	{ "ls", tr_ls_command, "list the relay's sessions, with their sizes and gaps" },
 	{ "peers", tr_peers_command, "list who is invited, known and connected" },
+#ifdef TR_WITH_PERF
+	{ "perf", tr_perf_command, "send the kernel's tracepoints and samples to the relay" },
+#endif
 	{ "pull", tr_pull_command, "copy a session's CTF files from the relay" },
 	{ "revoke", tr_revoke_command, "cut a peer off at once" },
 	{ "status", tr_status_command, "say whether the relay or agent is serving" },
