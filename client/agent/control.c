@@ -2,6 +2,7 @@
 
 #include "client/agent/outbox.h"
 #include "client/agent/presence.h"
+#include "client/agent/rings.h"
 #include "common/io/channel.h"
 #include "common/io/listener.h"
 
@@ -11,6 +12,7 @@ struct caller {
 	struct tr_agent *agent;
 	struct tr_channel *channel;
 	struct tr_timer *flush_poll;
+	bool awaits_rings; /* which are emptied into the outboxes first */
 	struct tr_task stop;
 };
 
@@ -58,7 +60,11 @@ static void check_flush(void *context)
 	Tracerelay__Flushed flushed = TRACERELAY__FLUSHED__INIT;
 	struct tr_error err;
 
-	if (!tr_outboxes_are_flushed(caller->agent)) {
+	if (caller->awaits_rings && tr_rings_are_flushed(caller->agent->rings)) {
+		caller->awaits_rings = false;
+		tr_outboxes_flush(caller->agent);
+	}
+	if (caller->awaits_rings || !tr_outboxes_are_flushed(caller->agent)) {
 		tr_timer_start(caller->flush_poll, FLUSH_POLL_MS);
 	} else if (caller->agent->stranded_sessions > 0) {
 		tr_error_set(&err, TR_FAULT_DAMAGED,
@@ -82,7 +88,8 @@ static void answer(struct caller *caller, const Tracerelay__Message *request)
 		send_status(caller);
 		break;
 	case TRACERELAY__MESSAGE__BODY_FLUSH:
-		tr_outboxes_flush(caller->agent);
+		tr_rings_flush(caller->agent->rings);
+		caller->awaits_rings = true;
 		check_flush(caller);
 		break;
 	default:

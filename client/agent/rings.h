@@ -6,12 +6,25 @@
 
 struct tr_rings;
 
+struct tr_rings_options {
+	const char *folder;
+	struct tr_budget *memory;
+	size_t max_rings;
+};
+
+/* Makes the folder if it is missing, and checks that it can be used. */
+bool tr_rings_prepare(const char *folder, struct tr_error *err) TR_MUST_CHECK;
+
 /*
  * Before the loop runs, and after tr_outboxes_restore(). Returns NULL if the folder cannot be
  * watched. Rings are served until the loop stops.
  */
-struct tr_rings *tr_rings_start(struct tr_agent *agent, const char *folder,
-				struct tr_budget *memory, struct tr_error *err);
+struct tr_rings *tr_rings_start(struct tr_agent *agent, const struct tr_rings_options *options,
+				struct tr_error *err);
 
-/* After the loop has ended. Accepts NULL. */
+/* The rest accept NULL. This one comes after the loop has ended. */
 void tr_rings_free(struct tr_rings *rings);
+
+/* Asks for all that has been committed so far to be put in outboxes, and tells whether it is. */
+void tr_rings_flush(struct tr_rings *rings);
+bool tr_rings_are_flushed(const struct tr_rings *rings);

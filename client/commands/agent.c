@@ -2,6 +2,7 @@
 #include "client/agent/control.h"
 #include "client/agent/outbox.h"
 #include "client/agent/presence.h"
+#include "client/agent/rings.h"
 #include "client/commands/agent_options.h"
 #include "client/commands/commands.h"
 #include "common/base/log.h"
@@ -17,6 +18,8 @@
 #include <time.h>
 
 #define WORKERS ((size_t)4)
+#define MAX_RINGS 512
+#define DESCRIPTORS_PER_RING 8 /* it uses half of those, with its spool and connection */
 
 struct service {
 	struct tr_agent agent;
@@ -53,6 +56,35 @@ static bool open_live_port(struct service *service, struct tr_error *err)
 	return true;
 }
 
+/* An agent that is there only for LTTng should start on a machine with no /dev/shm. */
+static bool prepare_rings(struct tr_agent_options *options, struct tr_error *err)
+{
+	if (!options->rings || tr_rings_prepare(options->rings, err))
+		return true;
+	if (options->rings_were_chosen)
+		return false;
+	tr_log_warning("%s", err->text);
+	options->rings = NULL;
+	return true;
+}
+
+static void start_rings(struct service *service)
+{
+	struct tr_rings_options options = {
+		service->options.rings, &service->memory,
+		(size_t)TR_MIN(service->descriptors / DESCRIPTORS_PER_RING, MAX_RINGS)
+	};
+	struct tr_error err;
+
+	if (!options.folder)
+		return;
+	service->agent.rings = tr_rings_start(&service->agent, &options, &err);
+	if (service->agent.rings)
+		tr_log_info("looking for rings in %s", options.folder);
+	else
+		tr_log_error("serving no rings: %s", err.text);
+}
+
 static bool acquire(struct service *service, struct tr_error *err)
 {
 	struct tr_agent *agent = &service->agent;
@@ -66,7 +98,8 @@ static bool acquire(struct service *service, struct tr_error *err)
 		return false;
 	service->lock_fd = tr_state_lock(agent->state_fd, state, "agent", err);
 	if (service->lock_fd < 0 || !tr_port_open(&service->options.control, err) ||
-	    !tr_port_open(&service->options.data, err) || !open_live_port(service, err))
+	    !tr_port_open(&service->options.data, err) || !open_live_port(service, err) ||
+	    !prepare_rings(&service->options, err))
 		return false;
 	service->socket_fd = tr_listen_unix(state, TR_AGENT_SOCKET, err);
 	return service->socket_fd >= 0;
@@ -138,6 +171,7 @@ static void serve(struct service *service)
 	}
 	if (service->options.live.fd >= 0)
 		tr_live_serve_empty(agent->loop, service->options.live.fd);
+	start_rings(service);
 	tr_control_serve(agent, service->socket_fd);
 	tr_presence_start(agent);
 	tr_loop_on_signal(agent->loop, SIGTERM, on_stop_signal, agent);
@@ -146,6 +180,7 @@ static void serve(struct service *service)
 						  apply_files, .context = service };
 	tr_reloader_start(&service->reloader);
 	tr_loop_run(agent->loop);
+	tr_rings_free(agent->rings);
 	if (lttng)
 		tr_lttng_port_free(lttng);
 }

@@ -1,11 +1,13 @@
 #include "client/commands/agent_options.h"
 
+#include "client/lib/ring_format.h"
 #include "common/base/kept_options.h"
 #include "common/base/log.h"
 #include "common/io/live_port.h"
 #include "common/io/lttng_port.h"
 #include "common/io/state.h"
 
+#include <string.h>
 #include <strings.h>
 
 #define MIN_SPOOL_SIZE (64 * TR_KIB)
@@ -15,6 +17,7 @@ struct option_texts {
 	const char *data;
 	const char *live;
 	const char *compress;
+	const char *rings;
 };
 
 struct tr_agent_source {
@@ -31,6 +34,10 @@ static bool take_draft(const struct tr_agent_source *source, struct tr_agent_opt
 
 	*options = source->draft;
 	options->live_was_chosen = texts->live != NULL;
+	options->rings_were_chosen = texts->rings && *texts->rings;
+	options->rings = options->rings_were_chosen ? texts->rings : TR_RING_DEFAULT_FOLDER;
+	if (strcmp(options->rings, "off") == 0)
+		options->rings = NULL;
 	if (!tr_port_parse(texts->control, TR_LTTNG_CONTROL_PORT, "-C", &options->control, err) ||
 	    !tr_port_parse(texts->data, TR_LTTNG_DATA_PORT, "-D", &options->data, err) ||
 	    !tr_port_parse(texts->live ? texts->live : "127.0.0.1", TR_LIVE_PORT, "-L",
@@ -61,6 +68,10 @@ static struct tr_kept_options *parse(struct tr_agent_options *draft, struct opti
 		  "answers the probe of 'lttng create --live', or 'off'\n(default: "
 		  "tcp://127.0.0.1:5344, if it is free and\nthe relay is on another machine)",
 		  .text = &texts->live },
+		{ "rings", 0, "DIR",
+		  "where programs that use libtracerelay put their\nrings, or 'off' (default: "
+		  "/dev/shm)",
+		  .text = &texts->rings },
 		{ "compress", 0, "zstd|off", "for the spool and the link (default: zstd)",
 		  .text = &texts->compress, .reloadable = true },
 		{ "spool-size", 0, "SIZE",
@@ -87,6 +98,7 @@ static struct tr_kept_options *parse(struct tr_agent_options *draft, struct opti
 			"Takes LTTng's traces on this machine, and delivers them to the relay that "
 			"it has\n"
 			"joined. Point LTTng at it with: lttng create --set-url=net://localhost\n"
+			"It also takes the rings of 'tracerelay perf' and of libtracerelay.\n"
 			"It runs until SIGTERM or SIGINT. SIGHUP reloads its identity, "
 			"--compress,\n"
 			"--spool-size, --stop-wait, --allow-snapshot and --verbose.",
@@ -108,7 +120,7 @@ struct tr_agent_source *tr_agent_options_parse(struct tr_agent_options *options,
 		(struct tr_agent_settings){ tr_state_default(), .spool_size = TR_GIB,
 					    .stop_wait_ms = 5000 };
 	source->draft.buffer_memory = TR_DEFAULT_BUFFER_MEMORY;
-	source->texts = (struct option_texts){ "127.0.0.1", "127.0.0.1", NULL, "zstd" };
+	source->texts = (struct option_texts){ "127.0.0.1", "127.0.0.1", NULL, "zstd", NULL };
 	source->kept = parse(&source->draft, &source->texts, argc, argv, status);
 	if (source->kept) {
 		if (take_draft(source, options, &err))

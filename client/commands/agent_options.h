@@ -10,6 +10,8 @@ struct tr_agent_options {
 	struct tr_port data;
 	struct tr_port live;
 	bool live_was_chosen;
+	const char *rings; /* their folder, or NULL */
+	bool rings_were_chosen;
 	uint64_t buffer_memory;
 	bool verbose;
 };
