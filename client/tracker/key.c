@@ -7,6 +7,7 @@ enum tag {
 	TAG_TEXT,
 	TAG_POSITIVE,
 	TAG_NEGATIVE,
+	TAG_SHOWN,
 };
 
 static void add(struct tr_key *key, enum tag tag, const void *data, size_t size)
@@ -37,8 +38,31 @@ void tr_key_add_text(struct tr_key *key, const char *text)
 	add(key, TAG_TEXT, text, strlen(text) + 1);
 }
 
+size_t tr_key_begin_shown(struct tr_key *key, uint8_t edition)
+{
+	size_t compared_size = key->size;
+
+	add(key, TAG_SHOWN, &edition, sizeof(edition));
+	return compared_size;
+}
+
+void tr_key_end_shown(struct tr_key *key, size_t begun_at)
+{
+	if (key->too_long)
+		key->size = begun_at;
+	key->too_long = false;
+	key->shown_size = key->size - begun_at;
+}
+
+bool tr_key_take_shown(struct tr_cursor *cursor, uint8_t edition)
+{
+	return tr_take_u8(cursor) == TAG_SHOWN && tr_take_u8(cursor) == edition;
+}
+
 struct tr_key_value tr_key_take(struct tr_cursor *cursor)
 {
+	if (cursor->left == 0)
+		return (struct tr_key_value){ .text = "" };
 	enum tag tag = tr_take_u8(cursor);
 	struct tr_key_value value = { .negative = tag == TAG_NEGATIVE };
 

@@ -8,16 +8,31 @@
 
 #define TR_MAX_KEY_SIZE 1024
 
-/* Start with `size` and `too_long` at 0. */
 struct tr_key {
 	size_t size;
-	bool too_long; /* a value was left out */
+	size_t shown_size; /* of the last bytes, which go along with a begin but are not compared */
+	bool too_long;	   /* a value was left out */
 	uint8_t bytes[TR_MAX_KEY_SIZE];
 };
+
+/* Quicker than zeroing it all. */
+static inline void tr_key_clear(struct tr_key *key)
+{
+	key->size = 0;
+	key->shown_size = 0;
+	key->too_long = false;
+}
 
 void tr_key_add_unsigned(struct tr_key *key, uint64_t value);
 void tr_key_add_signed(struct tr_key *key, int64_t value);
 void tr_key_add_text(struct tr_key *key, const char *text);
+
+/*
+ * The values that are added between these two are only shown, and are left out if they do not fit.
+ * `edition` tells which list of fields they are, since a rule may change while its begins are open.
+ */
+size_t tr_key_begin_shown(struct tr_key *key, uint8_t edition);
+void tr_key_end_shown(struct tr_key *key, size_t begun_at);
 
 static inline struct tr_bytes tr_key_bytes(const struct tr_key *key)
 {
@@ -32,3 +47,6 @@ struct tr_key_value {
 
 /* Takes the next value from a cursor over a key's bytes. */
 struct tr_key_value tr_key_take(struct tr_cursor *cursor);
+
+/* After the compared values: whether shown ones of this edition follow. */
+bool tr_key_take_shown(struct tr_cursor *cursor, uint8_t edition);

@@ -1,5 +1,6 @@
 #include "client/tracker/pairing.h"
 
+#include "common/base/clock.h"
 #include "common/base/memory.h"
 
 /* A rule's limits are the same for all its pairs, so the order of arrival is that of the timers. */
@@ -103,26 +104,28 @@ static void raise_alert(struct tr_pairing *pairing, const struct tr_alert *alert
 	pairing->on_alert(pairing->context, alert);
 }
 
+static void raise_about(struct tr_pairing *pairing, uint32_t begin, struct tr_alert alert)
+{
+	struct tr_key key;
+
+	tr_pool_read_key(&pairing->begins, begin, &key);
+	alert.key = tr_key_bytes(&key);
+	raise_alert(pairing, &alert);
+}
+
 static void report_overdue(struct tr_pairing *pairing, const struct lane *lane, uint32_t number,
 			   enum tr_alert_kind kind, int64_t limit)
 {
 	struct tr_alert alert = alert_about(lane, &pairing->begins.places[number]);
-	struct tr_key key;
 
-	tr_pool_read_key(&pairing->begins, number, &key);
 	alert.kind = kind;
-	alert.key = tr_key_bytes(&key);
 	alert.delay = limit;
-	raise_alert(pairing, &alert);
+	raise_about(pairing, number, alert);
 }
 
 static int64_t due(const struct tr_pool *pool, uint32_t number, int64_t limit)
 {
-	int64_t time = TR_NEVER;
-
-	if (!number || __builtin_add_overflow(pool->places[number].moment.time, limit, &time))
-		return TR_NEVER;
-	return time;
+	return number ? tr_time_add(pool->places[number].moment.time, limit) : TR_NEVER;
 }
 
 struct deadlines {
@@ -186,8 +189,8 @@ static int64_t uncertainty_between(const struct tr_moment *a, const struct tr_mo
 			 TR_MIN(b->witness->uncertainty_ns, most));
 }
 
-/* `alert` has its begin. */
-static void complete(struct tr_pairing *pairing, struct tr_alert *alert, struct tr_bytes key,
+/* `alert` has its begin. Returns whether it is to be raised, for which it still needs its key. */
+static bool complete(struct tr_pairing *pairing, struct tr_alert *alert,
 		     const struct tr_moment *end)
 {
 	/* On one host the offset cancels out, and a new measurement of it must not show. */
@@ -199,12 +202,11 @@ static void complete(struct tr_pairing *pairing, struct tr_alert *alert, struct 
 	pairing->tally.doubtful += alert->doubtful;
 	if (alert->delay <= TR_MIN(pairing->limits.threshold, pairing->limits.timeout) &&
 	    !alert->timed_out)
-		return;
+		return false;
 	alert->kind = TR_ALERT_SLOW;
-	alert->key = key;
 	alert->end = *end;
 	alert->uncertainty = uncertainty_between(&alert->begin, end);
-	raise_alert(pairing, alert);
+	return true;
 }
 
 /* A message that is quicker than the clocks are exact seems to arrive before it is sent. */
@@ -222,7 +224,9 @@ static bool meet_early_end(struct tr_pairing *pairing, struct lane *lane,
 		return false;
 	struct tr_alert alert = alert_about(lane, &(struct tr_place){ .moment = *begin });
 	pairing->tally.tracked++;
-	complete(pairing, &alert, lookup->key, end);
+	alert.key = (struct tr_bytes){ lookup->key.data, lookup->stored_size };
+	if (complete(pairing, &alert, end))
+		raise_alert(pairing, &alert);
 	tr_pool_remove(&pairing->early_ends, &lane->early_ends, number);
 	return true;
 }
@@ -231,7 +235,7 @@ void tr_pairing_begin(struct tr_pairing *pairing, uint32_t lane_number, const st
 		      const struct tr_moment *moment)
 {
 	struct lane *lane = lane_at(pairing, lane_number);
-	struct tr_lookup lookup = tr_pool_lookup(lane_number, tr_key_bytes(key));
+	struct tr_lookup lookup = tr_pool_lookup(lane_number, key);
 
 	if (key->too_long) {
 		pairing->tally.skipped++;
@@ -267,13 +271,14 @@ void tr_pairing_end(struct tr_pairing *pairing, uint32_t lane_number, const stru
 		    const struct tr_moment *moment)
 {
 	struct lane *lane = lane_at(pairing, lane_number);
-	struct tr_lookup lookup = tr_pool_lookup(lane_number, tr_key_bytes(key));
+	struct tr_lookup lookup = tr_pool_lookup(lane_number, key);
 	uint32_t number = key->too_long ? 0 : tr_pool_find(&pairing->begins, &lookup);
 
 	if (number) {
 		struct tr_alert alert = alert_about(lane, &pairing->begins.places[number]);
 
-		complete(pairing, &alert, lookup.key, moment);
+		if (complete(pairing, &alert, moment))
+			raise_about(pairing, number, alert);
 		close_begin(pairing, lane, number);
 	} else if (key->too_long ||
 		   !tr_pool_add(&pairing->early_ends, &lane->early_ends, &lookup, moment)) {
@@ -283,7 +288,7 @@ void tr_pairing_end(struct tr_pairing *pairing, uint32_t lane_number, const stru
 
 void tr_pairing_cancel(struct tr_pairing *pairing, uint32_t lane, const struct tr_key *key)
 {
-	struct tr_lookup lookup = tr_pool_lookup(lane, tr_key_bytes(key));
+	struct tr_lookup lookup = tr_pool_lookup(lane, key);
 	uint32_t number = key->too_long ? 0 : tr_pool_find(&pairing->begins, &lookup);
 
 	if (number) {

@@ -10,10 +10,13 @@
 _Static_assert(sizeof(struct tr_place) <= 88, "a million places must stay well under 128 MiB");
 
 /* An odd factor gives each lane another hash for the same key, so places need not name theirs. */
-struct tr_lookup tr_pool_lookup(uint32_t lane, struct tr_bytes key)
+struct tr_lookup tr_pool_lookup(uint32_t lane, const struct tr_key *key)
 {
-	return (struct tr_lookup){ key,
-				   (uint32_t)tr_hash(key.data, key.size) + lane * 0x9e3779b1U };
+	size_t size = key->size - key->shown_size;
+
+	return (struct tr_lookup){ { key->bytes, size },
+				   key->size,
+				   (uint32_t)tr_hash(key->bytes, size) + lane * 0x9e3779b1U };
 }
 
 void tr_pool_init(struct tr_pool *pool, uint32_t maximum)
@@ -100,7 +103,7 @@ static void store_key(struct tr_pool *pool, struct tr_place *place, struct tr_by
 uint32_t tr_pool_add(struct tr_pool *pool, struct tr_queue *queue, const struct tr_lookup *lookup,
 		     const struct tr_moment *moment)
 {
-	size_t size = lookup->key.size;
+	size_t size = lookup->stored_size;
 	size_t needed = pool->taken + (size ? (size - 1) / TR_INLINE_KEY_SIZE : 0) + 1;
 
 	if (needed > pool->maximum || (needed > pool->capacity && !grow(pool)))
@@ -111,19 +114,20 @@ uint32_t tr_pool_add(struct tr_pool *pool, struct tr_queue *queue, const struct 
 
 	*place = (struct tr_place){ *moment, .older = queue->newest, .next = *chain,
 				    .hash = lookup->hash, .key_size = (uint16_t)size };
-	store_key(pool, place, lookup->key);
+	store_key(pool, place, (struct tr_bytes){ lookup->key.data, size });
 	if (*chain)
 		pool->places[*chain].before = number;
 	*chain = number;
 	*(queue->newest ? &pool->places[queue->newest].newer : &queue->oldest) = number;
 	queue->newest = number;
-	moment->witness->waiting++;
+	moment->witness->references++;
 	return number;
 }
 
+/* A rule's keys all have as many values, so none is the start of another. */
 static bool has_key(const struct tr_pool *pool, const struct tr_place *place, struct tr_bytes key)
 {
-	if (place->key_size != key.size)
+	if (place->key_size < key.size)
 		return false;
 	for (; key.size > TR_INLINE_KEY_SIZE; place = &pool->places[place->more_key]) {
 		if (memcmp(place->key, key.data, TR_INLINE_KEY_SIZE) != 0)
@@ -156,7 +160,7 @@ void tr_pool_remove(struct tr_pool *pool, struct tr_queue *queue, uint32_t numbe
 		places[place->next].before = place->before;
 	*(place->older ? &places[place->older].newer : &queue->oldest) = place->newer;
 	*(place->newer ? &places[place->newer].older : &queue->newest) = place->older;
-	place->moment.witness->waiting--;
+	place->moment.witness->references--;
 	while (number) {
 		uint32_t more = places[number].more_key;
 
@@ -169,8 +173,8 @@ void tr_pool_remove(struct tr_pool *pool, struct tr_queue *queue, uint32_t numbe
 
 void tr_pool_read_key(const struct tr_pool *pool, uint32_t number, struct tr_key *key)
 {
+	tr_key_clear(key);
 	key->size = pool->places[number].key_size;
-	key->too_long = false;
 	for (size_t at = 0; at < key->size; at += TR_INLINE_KEY_SIZE) {
 		memcpy(key->bytes + at, pool->places[number].key,
 		       TR_MIN(key->size - at, TR_INLINE_KEY_SIZE));

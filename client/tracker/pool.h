@@ -11,13 +11,13 @@
 
 /* The session that an event came from. */
 struct tr_witness {
-	char *host;
+	const char *host;
 	char *session;
 	char *id;	      /* or NULL */
 	uint32_t host_number; /* from 0; sessions of one host share a clock */
 	bool has_offset;
 	uint64_t uncertainty_ns;
-	size_t waiting; /* how many places point here */
+	size_t references; /* each place that points here is one */
 };
 
 /* Times are nanoseconds since 1970, and not negative. */
@@ -58,11 +58,12 @@ struct tr_pool {
 
 /* Equal keys in different lanes are different. */
 struct tr_lookup {
-	struct tr_bytes key;
+	struct tr_bytes key; /* what is compared */
+	size_t stored_size;
 	uint32_t hash;
 };
 
-struct tr_lookup tr_pool_lookup(uint32_t lane, struct tr_bytes key);
+struct tr_lookup tr_pool_lookup(uint32_t lane, const struct tr_key *key);
 
 void tr_pool_init(struct tr_pool *pool, uint32_t maximum);
 
@@ -77,4 +78,6 @@ uint32_t tr_pool_add(struct tr_pool *pool, struct tr_queue *queue, const struct 
 uint32_t tr_pool_find(const struct tr_pool *pool, const struct tr_lookup *lookup);
 
 void tr_pool_remove(struct tr_pool *pool, struct tr_queue *queue, uint32_t number);
+
+/* With its shown values. */
 void tr_pool_read_key(const struct tr_pool *pool, uint32_t number, struct tr_key *key);

@@ -307,7 +307,7 @@ static void compare_run(unsigned short seed, uint64_t alerts[TR_ALERT_KINDS])
 	for (int kind = 0; kind < TR_ALERT_KINDS; kind++)
 		alerts[kind] += model.tally.alerts[kind];
 	tr_pairing_free(pairing);
-	ck_assert_uint_eq(witnesses[0].waiting | witnesses[1].waiting | witnesses[2].waiting, 0);
+	ck_assert_uint_eq(witnesses[0].references | witnesses[1].references | witnesses[2].references, 0);
 	free(texts[0]);
 	free(texts[1]);
 }

@@ -1,0 +1,31 @@
+/* Rules as people write them: on the command line, in a file, or by naming a preset. */
+#pragma once
+
+#include "common/base/options.h"
+
+#define TR_MAX_RULES 64
+#define TR_RULE_OPTION_COUNT 21
+
+/* A text is NULL if it was not given. All are valid until the process ends. */
+struct tr_rule_settings {
+	const char *name;
+	const char *preset;
+	const char *begin, *key, *begin_if, *show;
+	const char *end, *end_key, *end_if;
+	const char *cancel, *cancel_key;
+	const char *threshold, *timeout, *max_age;
+	const char *repeat;
+	const char *exec, *snapshot;
+	bool across_hosts;
+	uint64_t max_open;
+	uint64_t action_interval_ms, action_timeout_ms;
+};
+
+struct tr_rule_settings tr_rule_defaults(void);
+
+/* Fills in the options whose targets are these settings. */
+void tr_rule_options(struct tr_rule_settings *settings,
+		     struct tr_option options[TR_RULE_OPTION_COUNT]);
+
+/* Takes from the preset, if one is named, what the settings leave open. */
+bool tr_rule_apply_preset(struct tr_rule_settings *settings, struct tr_error *err) TR_MUST_CHECK;

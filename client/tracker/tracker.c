@@ -1,0 +1,359 @@
+#include "client/tracker/tracker.h"
+
+#include "client/tracker/actions.h"
+#include "client/tracker/matcher.h"
+#include "client/tracker/witnesses.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/memory.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <string.h>
+
+#define ACTION_POLL_MS 5
+
+/* A rule at work. */
+struct duty {
+	const struct tr_rule *rule;
+	bool json;
+	struct tr_pairing *pairing;
+	struct tr_actions *actions;
+	bool told_skipped;
+	bool told_hosts;
+};
+
+struct tr_tracker {
+	bool json;
+	const char *state;
+	struct tr_rules rules;
+	struct duty *duties[TR_MAX_RULES];
+	struct tr_matcher *matcher;
+	struct tr_witnesses witnesses;
+	struct tr_progress progress;
+
+	/* Also those of rules that are gone, until their children have ended. */
+	struct tr_actions **actions;
+	size_t actions_count;
+};
+
+static void on_alert(void *context, const struct tr_alert *alert)
+{
+	struct duty *duty = context;
+
+	(duty->json ? tr_print_alert_json : tr_print_alert)(stdout, duty->rule, alert);
+	putchar('\n');
+	tr_actions_fire(duty->actions, duty->rule, alert, tr_monotonic_ms());
+}
+
+static struct duty *new_duty(struct tr_tracker *tracker, const struct tr_rule *rule)
+{
+	struct duty *duty = tr_new(struct duty);
+
+	duty->json = tracker->json;
+	duty->pairing = tr_pairing_new(&rule->limits, rule->across_hosts, on_alert, duty);
+	duty->actions = tr_new(struct tr_actions);
+	duty->actions->state = tracker->state;
+	TR_APPEND(tracker->actions, tracker->actions_count, duty->actions);
+	return duty;
+}
+
+static void free_duty(struct duty *duty)
+{
+	duty->actions->retired = true;
+	tr_pairing_free(duty->pairing);
+	free(duty);
+}
+
+/* Takes it out of the tracker. */
+static struct duty *inherit_duty(struct tr_tracker *tracker, struct tr_rule *rule)
+{
+	for (size_t i = 0; i < tracker->rules.count; i++) {
+		struct duty *duty = tracker->duties[i];
+
+		if (duty && tr_rule_inherit(rule, duty->rule)) {
+			tracker->duties[i] = NULL;
+			tr_pairing_set_limits(duty->pairing, &rule->limits);
+			return duty;
+		}
+	}
+	return NULL;
+}
+
+void tr_tracker_set_rules(struct tr_tracker *tracker, struct tr_rules *rules)
+{
+	struct duty *duties[TR_MAX_RULES] = { 0 };
+	bool is_first = !tracker->matcher;
+
+	for (size_t i = 0; i < rules->count; i++) {
+		duties[i] = inherit_duty(tracker, &rules->items[i]);
+		if (!duties[i])
+			duties[i] = new_duty(tracker, &rules->items[i]);
+		duties[i]->rule = &rules->items[i];
+	}
+	for (size_t i = 0; i < tracker->rules.count; i++) {
+		struct duty *duty = tracker->duties[i];
+
+		if (duty) {
+			tr_log_info("rule %s is gone or has another key: dropped its figures, and "
+				    "%" PRIu64 " open pairs",
+				    duty->rule->name, tr_pairing_tally(duty->pairing)->open);
+			free_duty(duty);
+		}
+	}
+	memcpy(tracker->duties, duties, sizeof(duties));
+	if (!is_first)
+		tr_matcher_free(tracker->matcher);
+	tr_rules_free(&tracker->rules);
+	tracker->rules = *rules;
+	*rules = (struct tr_rules){ 0 };
+	tracker->matcher = tr_matcher_new(&tracker->rules, is_first);
+}
+
+struct tr_tracker *tr_tracker_new(struct tr_rules *rules, bool json, const char *state)
+{
+	struct tr_tracker *tracker = tr_new(struct tr_tracker);
+
+	tracker->json = json;
+	tracker->state = state;
+	tr_tracker_set_rules(tracker, rules);
+	return tracker;
+}
+
+/* Returns how many still run. */
+static size_t tend_actions(struct tr_tracker *tracker)
+{
+	size_t running = 0;
+
+	for (size_t i = tracker->actions_count; i-- > 0;) {
+		struct tr_actions *actions = tracker->actions[i];
+
+		tr_actions_tend(actions, tr_monotonic_ms());
+		running += actions->running_count;
+		if (actions->retired && actions->running_count == 0) {
+			free(actions);
+			tracker->actions[i] = tracker->actions[--tracker->actions_count];
+		}
+	}
+	return running;
+}
+
+static void wait_for_actions(struct tr_tracker *tracker)
+{
+	fflush(stdout);
+	while (tend_actions(tracker) > 0)
+		poll(NULL, 0, ACTION_POLL_MS);
+}
+
+void tr_tracker_free(struct tr_tracker *tracker)
+{
+	for (size_t i = 0; i < tracker->rules.count; i++)
+		free_duty(tracker->duties[i]);
+	wait_for_actions(tracker);
+	tr_matcher_free(tracker->matcher);
+	tr_rules_free(&tracker->rules);
+	tr_witnesses_free(&tracker->witnesses);
+	free(tracker->actions);
+	free(tracker);
+}
+
+/*
+ * On one host a rule goes by that host's clock, and only that host's items advance it. So neither
+ * an offset nor a link that is down can change its alerts.
+ */
+static uint32_t lane_of(const struct duty *duty, const struct tr_witness *witness)
+{
+	return duty->rule->across_hosts ? 0 : witness->host_number;
+}
+
+static int64_t lane_time(const struct duty *duty, const struct tr_origin *origin, int64_t time)
+{
+	int64_t offset = duty->rule->across_hosts ? origin->clock_offset_ns : 0;
+
+	return TR_MAX(tr_time_add(time, offset), 0);
+}
+
+/* The most overdue goes first, so that the order of alerts does not depend on the beacons. */
+static void advance(struct tr_tracker *tracker, const struct tr_item *item,
+		    const struct tr_witness *witness)
+{
+	for (;;) {
+		struct duty *first = NULL;
+		int64_t first_deadline = 0;
+		int64_t most_overdue = 0;
+
+		for (size_t i = 0; i < tracker->rules.count; i++) {
+			struct duty *duty = tracker->duties[i];
+			int64_t deadline =
+				tr_pairing_deadline(duty->pairing, lane_of(duty, witness));
+			int64_t overdue = lane_time(duty, item->origin, item->time_ns) - deadline;
+
+			if (overdue > most_overdue) {
+				first = duty;
+				first_deadline = deadline;
+				most_overdue = overdue;
+			}
+		}
+		if (!first)
+			return;
+		tr_pairing_advance(first->pairing, lane_of(first, witness), first_deadline + 1);
+	}
+}
+
+static void apply(const struct duty *duty, const struct tr_match *match, const struct tr_item *item,
+		  struct tr_witness *witness)
+{
+	struct tr_moment moment = { lane_time(duty, item->origin, item->time_ns),
+				    TR_MAX(item->time_ns, 0), witness };
+	uint32_t lane = lane_of(duty, witness);
+	struct tr_key key;
+
+	if (!tr_match_read(match, item->event, &key))
+		return;
+	if (match->kind == TR_SIDE_BEGIN)
+		tr_pairing_begin(duty->pairing, lane, &key, &moment);
+	else if (match->kind == TR_SIDE_END)
+		tr_pairing_end(duty->pairing, lane, &key, &moment);
+	else
+		tr_pairing_cancel(duty->pairing, lane, &key);
+}
+
+static struct tr_witness *reach(struct tr_tracker *tracker, const struct tr_item *item)
+{
+	struct tr_witness *witness = tr_witness_of(&tracker->witnesses, item->origin);
+
+	tracker->progress.time = TR_MAX(tracker->progress.time, tr_item_relay_time(item));
+	advance(tracker, item, witness);
+	return witness;
+}
+
+static bool take_event(struct tr_tracker *tracker, const struct tr_item *item, struct tr_error *err)
+{
+	const struct tr_matches *matches = tr_matcher_match(tracker->matcher, item->event, err);
+
+	if (!matches)
+		return false;
+	struct tr_witness *witness = reach(tracker, item);
+	tracker->progress.events++;
+	for (size_t i = 0; i < matches->count; i++)
+		apply(tracker->duties[matches->items[i].rule], &matches->items[i], item, witness);
+	return true;
+}
+
+static void take_loss(struct tr_tracker *tracker, const struct tr_item *item)
+{
+	const struct tr_witness *witness = reach(tracker, item);
+
+	tracker->progress.losses++;
+	for (size_t i = 0; i < tracker->rules.count; i++) {
+		const struct duty *duty = tracker->duties[i];
+
+		tr_pairing_lose(duty->pairing, lane_of(duty, witness),
+				lane_time(duty, item->origin, TR_MAX(item->end_ns, item->time_ns)));
+	}
+}
+
+bool tr_tracker_take(struct tr_tracker *tracker, const struct tr_item *item, struct tr_error *err)
+{
+	if (item->kind == TR_ITEM_EVENT)
+		return take_event(tracker, item, err);
+	if (item->stream && !tr_matcher_survey(tracker->matcher, item->stream, err))
+		return false;
+	switch (item->kind) {
+	case TR_ITEM_DISCARDED_EVENTS:
+	case TR_ITEM_DISCARDED_PACKETS:
+	case TR_ITEM_GAP:
+		take_loss(tracker, item);
+		break;
+	case TR_ITEM_INACTIVITY:
+		reach(tracker, item);
+		break;
+	case TR_ITEM_SESSION_END:
+		tr_witnesses_dismiss(&tracker->witnesses, item->origin);
+		tr_matcher_forget(tracker->matcher);
+		break;
+	case TR_ITEM_STREAM_END:
+		tr_matcher_forget(tracker->matcher);
+		break;
+	default:
+		break;
+	}
+	return true;
+}
+
+static void warn_of_trouble(struct duty *duty, size_t host_count)
+{
+	const struct tr_tally *tally = tr_pairing_tally(duty->pairing);
+	const struct tr_rule *rule = duty->rule;
+
+	if (tally->skipped > 0 && !duty->told_skipped) {
+		duty->told_skipped = true;
+		tr_log_warning(
+			"rule %s skips begins, as %u are open or a key is over %d bytes; raise "
+			"--max-open, or drop those that never end with --max-age",
+			rule->name, rule->limits.max_open, TR_MAX_KEY_SIZE);
+	}
+	if (host_count > 1 && !rule->across_hosts && tally->delays.count == 0 &&
+	    tally->tracked > 0 && tally->unmatched > 0 && !duty->told_hosts) {
+		duty->told_hosts = true;
+		tr_log_warning(
+			"rule %s has seen begins and ends, but no pair on one host; if one host "
+			"ends what another began, add --across-hosts",
+			rule->name);
+	}
+}
+
+void tr_tracker_tend(struct tr_tracker *tracker)
+{
+	tend_actions(tracker);
+	for (size_t i = 0; i < tracker->rules.count; i++)
+		warn_of_trouble(tracker->duties[i], tracker->witnesses.host_count);
+}
+
+void tr_tracker_warn_of_names(struct tr_tracker *tracker)
+{
+	tr_matcher_warn(tracker->matcher);
+}
+
+static struct tr_standing standing_of(const struct duty *duty)
+{
+	return (struct tr_standing){ duty->rule, tr_pairing_tally(duty->pairing),
+				     &duty->actions->tally };
+}
+
+void tr_tracker_summarize(const struct tr_tracker *tracker, bool final)
+{
+	for (size_t i = 0; i < tracker->rules.count; i++) {
+		struct tr_standing standing = standing_of(tracker->duties[i]);
+
+		if (tracker->json)
+			tr_print_summary_json(stdout, &standing, tracker->progress.time, final);
+		else
+			tr_print_summary(stdout, &standing);
+	}
+}
+
+void tr_tracker_publish(const struct tr_tracker *tracker, struct tr_metrics *metrics, bool link_up)
+{
+	struct tr_standing standings[TR_MAX_RULES];
+	struct tr_progress progress = tracker->progress;
+
+	progress.link_up = link_up;
+	for (size_t i = 0; i < tracker->rules.count; i++)
+		standings[i] = standing_of(tracker->duties[i]);
+	tr_metrics_publish(metrics, &progress, standings, tracker->rules.count);
+}
+
+bool tr_tracker_finish(struct tr_tracker *tracker, bool whole)
+{
+	for (size_t i = 0; i < tracker->rules.count; i++)
+		tr_pairing_finish(tracker->duties[i]->pairing);
+	wait_for_actions(tracker);
+	tr_tracker_tend(tracker);
+	tr_tracker_summarize(tracker, true);
+	fflush(stdout);
+	if (whole)
+		return tr_matcher_conclude(tracker->matcher);
+	tr_matcher_warn(tracker->matcher);
+	return true;
+}
