@@ -140,7 +140,7 @@ static void reload(struct run *run)
 		return;
 	}
 	tr_tracker_set_rules(run->tracker, &rules);
-	run->names_at_ms = tr_monotonic_ms() + NAMES_GRACE_MS;
+	run->names_at_ms = (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000 + NAMES_GRACE_MS;
 	tr_log_info("reloaded the rules");
 }
 
@@ -181,7 +181,7 @@ static void publish(const struct run *run)
 
 static void keep_house(struct run *run)
 {
-	uint64_t now = tr_monotonic_ms();
+	uint64_t now = (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000;
 
 	if (must_reload)
 		reload(run);
@@ -231,7 +231,7 @@ static int track(struct run *run, const struct tr_event_query *query, struct tr_
 	if (!events)
 		return tr_command_fail(&err);
 	handle_signals();
-	run->summary_at_ms = tr_monotonic_ms();
+	run->summary_at_ms = (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000;
 	run->names_at_ms = run->summary_at_ms + NAMES_GRACE_MS;
 	publish(run);
 	int status = follow(run);

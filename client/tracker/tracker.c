@@ -43,7 +43,7 @@ static void on_alert(void *context, const struct tr_alert *alert)
 
 	(duty->json ? tr_print_alert_json : tr_print_alert)(stdout, duty->rule, alert);
 	putchar('\n');
-	tr_actions_fire(duty->actions, duty->rule, alert, tr_monotonic_ms());
+	tr_actions_fire(duty->actions, duty->rule, alert, (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000);
 }
 
 static struct duty *new_duty(struct tr_tracker *tracker, const struct tr_rule *rule)
@@ -128,7 +128,7 @@ static size_t tend_actions(struct tr_tracker *tracker)
 	for (size_t i = tracker->actions_count; i-- > 0;) {
 		struct tr_actions *actions = tracker->actions[i];
 
-		tr_actions_tend(actions, tr_monotonic_ms());
+		tr_actions_tend(actions, (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000);
 		running += actions->running_count;
 		if (actions->retired && actions->running_count == 0) {
 			free(actions);
