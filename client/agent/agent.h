@@ -1,6 +1,7 @@
 /* What the parts of the agent share. All of it belongs to the agent's one loop. */
 #pragma once
 
+#include "client/agent/relay_clock.h"
 #include "common/io/identity.h"
 #include "common/io/workers.h"
 #include "proto/batch.h"
@@ -23,6 +24,7 @@ struct tr_agent {
 	struct tr_identity *identity;
 	struct tr_presence *presence; /* NULL once the agent is stopping */
 	struct tr_rings *rings;	      /* NULL if it serves none */
+	struct tr_relay_clock relay_clock;
 	struct cds_list_head outboxes;
 	struct cds_list_head recorders;
 	size_t stranded_sessions; /* left in the spool until the next start */

@@ -153,6 +153,7 @@ static struct tr_sink *open_sink(void *context, const char *peer,
 				 const struct tr_session_opened *session, struct tr_error *err)
 {
 	static const struct tr_sink_ops ops = { put, is_full, settle, is_settled, close_sink };
+	struct tr_record opened = { TR_RECORD_SESSION_OPENED, .session_opened = *session };
 	struct tr_uuid id;
 
 	(void)err;
@@ -163,8 +164,8 @@ static struct tr_sink *open_sink(void *context, const char *peer,
 	outbox->sink.ops = &ops;
 	outbox->has_source = true;
 	outbox->wants_sync = true;
-	put(&outbox->sink,
-	    &(struct tr_record){ TR_RECORD_SESSION_OPENED, .session_opened = *session });
+	opened.session_opened.clock = tr_relay_clock_compare(&outbox->agent->relay_clock);
+	put(&outbox->sink, &opened);
 	return &outbox->sink;
 }
 
