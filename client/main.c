@@ -26,8 +26,6 @@ static const struct {
 	{ "status", tr_status_command, "say whether the relay or agent is serving" },
 #ifdef TR_WITH_VIEWER
 	{ "track", tr_track_command, "pair begin and end events, and act on the slow ones" },
-#endif
-#ifdef TR_WITH_VIEWER
 	{ "watch", tr_watch_command, "print a session's events as they happen" },
 	{ "web", tr_web_command, "show the relay's sessions in this machine's browser" },
 #endif

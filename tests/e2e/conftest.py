@@ -11,12 +11,18 @@ pytest.register_assert_rewrite("rig")
 from rig import SOURCE_DIR, Rig, Route  # noqa: E402 (after the line above, for its asserts)
 
 RIG = pytest.StashKey()
+LONG_MARKERS = ("packaging", "browser", "long")
 
 
 def pytest_sessionstart():
     if os.geteuid() != 0 or "TEST_BINDIR" not in os.environ:
         raise pytest.UsageError(
             "run ./dev test, or run as root with TEST_BINDIR set to the programs' folder")
+
+
+def pytest_collection_modifyitems(items):
+    """The long tests start first, so that no worker is left to end alone."""
+    items.sort(key=lambda item: not any(map(item.get_closest_marker, LONG_MARKERS)))
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -9,10 +9,13 @@ from rig import SOURCE_DIR
 pytestmark = pytest.mark.packaging
 
 PACKAGES = {
+    "babeltrace2": "libbabeltrace2-dev",
     "check": "check",
     "inih": "libinih-dev",
     "jansson": "libjansson-dev",
+    "libmicrohttpd": "libmicrohttpd-dev",
     "libprotobuf-c": "libprotobuf-c-dev",
+    "libtraceevent": "libtraceevent-dev",
     "liburcu-memb": "liburcu-dev",
     "libuv": "libuv1-dev",
     "libxxhash": "libxxhash-dev",

@@ -6,7 +6,7 @@ from rig import SOURCE_DIR, assert_ticks
 from rig.container import build_image
 from rig.daemons import LTTNG_PORTS
 
-pytestmark = pytest.mark.packaging
+pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("container")]
 
 
 @pytest.fixture(scope="session")

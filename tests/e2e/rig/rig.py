@@ -14,6 +14,7 @@ from .viewer import Viewer
 SOURCE_DIR = Path(__file__).resolve().parents[3]
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+UNPACKED_TOOLS = "/var/cache/tracerelay-tests/usr/bin"  # by ./dev
 # The exit status differs from any that the programs use, so a report is no "expected failure".
 SANITIZER_ENV = {
     "ASAN_OPTIONS": "detect_leaks=1:exitcode=86",
@@ -27,7 +28,7 @@ class Rig:
     """Pieces run on `self.host`, named web1, unless they are given another."""
 
     def __init__(self, directory, program_dirs):
-        path = os.pathsep.join([*map(str, program_dirs), SYSTEM_PATH])
+        path = os.pathsep.join([*map(str, program_dirs), SYSTEM_PATH, UNPACKED_TOOLS])
         self.dir = directory
         self._sandbox = Sandbox(directory, {"PATH": path, "LC_ALL": "C", **SANITIZER_ENV})
         self._cleanup = contextlib.ExitStack()
