@@ -54,7 +54,8 @@ static void view_events(struct tr_cursor in)
 		struct tr_perf_event_head head;
 
 		require(in.left > sizeof(head));
-		memcpy(&head, tr_take(&in, sizeof(head) + sizeof(uint32_t)).data, sizeof(head));
+		memcpy(&head, in.at, sizeof(head));
+		tr_take(&in, sizeof(head) + sizeof(uint32_t));
 		require(head.time >= viewer.time && head.time >= head.tid);
 		require(strnlen((const char *)in.at, in.left) == text_length(head.pid));
 		tr_take(&in, text_length(head.pid) + 1);

@@ -136,8 +136,7 @@ static bool parse_sample(const struct tr_perf_schema *schema, struct tr_cursor *
 		uint64_t count = take_u64(in);
 		sample->chain = tr_take(in, TR_MIN(count, UINT16_MAX) * sizeof(uint64_t));
 	}
-	if (schema->tracepoint_count > 0)
-		sample->raw = tr_take(in, take_u32(in));
+	sample->raw = tr_take(in, schema->tracepoint_count > 0 ? take_u32(in) : 0);
 	if (in->overrun)
 		return false;
 

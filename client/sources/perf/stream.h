@@ -53,7 +53,7 @@ void tr_perf_stream_init(struct tr_perf_stream *stream, const struct tr_perf_sch
 void tr_perf_stream_free(struct tr_perf_stream *stream);
 
 /* A tr_perf_record_handler, whose context is the stream. */
-void tr_perf_stream_add_record(void *stream, struct tr_bytes record);
+void tr_perf_stream_add_record(void *context, struct tr_bytes record);
 
 /* Adds one event that is encoded already. */
 void tr_perf_stream_add_event(struct tr_perf_stream *stream, struct tr_bytes event);
