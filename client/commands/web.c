@@ -1,6 +1,7 @@
 #include "client/commands/commands.h"
 #include "client/commands/output.h"
 #include "client/web/server.h"
+#include "common/base/log.h"
 #include "common/io/listener.h"
 #include "common/io/state.h"
 
@@ -59,8 +60,10 @@ static int serve(const char *place, struct tr_web_settings settings, bool json)
 
 	int fd = listen_on_loopback(place, &address, &err);
 	struct tr_web_server *server = fd >= 0 ? tr_web_server_start(fd, settings, &err) : NULL;
-	if (!server)
-		return tr_command_fail(&err);
+	if (!server) {
+		tr_log_error("%s", err.text);
+		return err.fault == TR_FAULT_USAGE ? TR_EXIT_USAGE : EXIT_FAILURE;
+	}
 	announce(&address, tr_web_server_secret(server), json);
 	sigwait(&endings, &received);
 	tr_web_server_stop(server);

@@ -22,7 +22,7 @@ struct route {
 	/* Query parameters that become the options of the same names. */
 	const char *values[9];
 	const char *flags[3];
-	bool takes_rules;
+	bool tracks;	       /* takes "rules", and a second session in "with" */
 	const char *extension; /* of a download */
 };
 
@@ -37,7 +37,7 @@ static const struct route routes[] = {
 	{ "/latency", TR_WEB_LINES, JSON_LINES,
 	  .words = { "track", "--json", "--summary=1s", "--no-actions" },
 	  .values = { "begin", "end", "key", "end-key", "preset", "threshold", "timeout" },
-	  .flags = { "from-start" }, .takes_rules = true },
+	  .flags = { "from-start" }, .tracks = true },
 	{ "/pull", TR_WEB_DOWNLOAD, "application/x-tar", .words = { "pull", "-o", "-" },
 	  .extension = ".tar" },
 	{ "/export/json", TR_WEB_DOWNLOAD, JSON, .words = { "export", "--format=json", "-o", "-" },
@@ -99,13 +99,32 @@ static bool add_options(const struct route *route, struct tr_web_request request
 	return true;
 }
 
-static bool add_rules(const char *rules, struct tr_web_command *command, struct tr_error *err)
+static bool add_rules(const char *rules, struct tr_web_request request,
+		      struct tr_web_command *command, struct tr_error *err)
 {
+	if (!parameter(request, "rules"))
+		return true;
 	if (!rules)
 		return tr_fail(err, TR_FAULT_USAGE,
 			       "this dashboard has no file of rules; start it with `tracerelay web "
 			       "--rules FILE`");
 	add(command, tr_format("--rules=%s", rules));
+	return true;
+}
+
+/* Either id may be NULL. */
+static bool add_operands(const char *id, const char *second_id, struct tr_web_command *command,
+			 struct tr_error *err)
+{
+	if (second_id && (!starts_with_id(second_id) || second_id[ID_LENGTH]))
+		return tr_fail(err, TR_FAULT_USAGE, "'with' must be a session's id");
+	if (second_id)
+		add(command, tr_strdup("--across-hosts"));
+	add(command, tr_strdup("--"));
+	if (id)
+		add(command, tr_strndup(id, ID_LENGTH));
+	if (second_id)
+		add(command, tr_strdup(second_id));
 	return true;
 }
 
@@ -134,14 +153,11 @@ bool tr_web_route(const struct tr_web_settings *settings, struct tr_web_request 
 		add(command, tr_strdup(*word));
 	add(command, tr_format("--state=%s", settings->state));
 	if (!add_options(route, request, command, err) ||
-	    (route->takes_rules && parameter(request, "rules") &&
-	     !add_rules(settings->rules, command, err))) {
+	    (route->tracks && !add_rules(settings->rules, request, command, err)) ||
+	    !add_operands(id, route->tracks ? parameter(request, "with") : NULL, command, err)) {
 		tr_web_command_free(command);
 		return false;
 	}
-	add(command, tr_strdup("--"));
-	if (id)
-		add(command, tr_strndup(id, ID_LENGTH));
 	add(command, NULL);
 	if (route->extension)
 		name_file(command, parameter(request, "name"), route->extension);

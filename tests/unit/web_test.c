@@ -27,8 +27,7 @@ static const char *look_up(void *context, const char *name)
 
 static const char *same_for_every_name(void *value, const char *name)
 {
-	(void)name;
-	return value;
+	return strcmp(name, "with") == 0 ? NULL : value;
 }
 
 static void assert_runs(struct tr_web_request request, const char *expected)
@@ -70,6 +69,9 @@ START_TEST(only_an_id_names_a_session)
 	for (size_t i = 0; i < TR_COUNT(paths); i++)
 		assert_fails(tr_web_route(&settings, REQUEST(paths[i], NULL), &command, &err), err,
 			     TR_FAULT_PROTOCOL, "no such page");
+	assert_fails(tr_web_route(&settings, REQUEST(SESSION "/latency", "with", ID "/..", NULL),
+				  &command, &err),
+		     err, TR_FAULT_USAGE, "a session's id");
 }
 END_TEST
 

@@ -7,6 +7,7 @@ import * as format from "./format.js";
 import { pageThrough } from "./pager.js";
 
 /** @typedef {import("./types.js").Item} Item */
+/** @typedef {import("./types.js").Alert} Alert */
 
 const LEAST_MARGIN_NS = 10000000n;
 const LONGEST_LEAD_NS = 1000000000n;
@@ -33,21 +34,36 @@ function leadingUpTo(time) {
 }
 
 /**
+ * Where one side of a pair is, with both its times by the clock of that side's host.
+ * @param {Alert} alert
+ * @param {"begin" | "end"} side
+ */
+function locate(alert, side) {
+	const delay = BigInt(alert.delay_ns);
+	const isApart = alert.end_session_id !== alert.session_id;
+	const begin = BigInt(alert.begin_ns);
+	const end = alert.end_ns === null ? begin + delay : BigInt(alert.end_ns);
+	if (side === "begin")
+		return { id: alert.session_id, anchor: begin, begin, end: isApart ? begin + delay : end };
+	const id = String(alert.end_session_id);
+	return { id, anchor: end, begin: isApart ? end - delay : begin, end };
+}
+
+/**
  * @param {HTMLElement} place
- * @param {string} id of the session
- * @param {import("./types.js").Alert} alert
+ * @param {Alert} alert
  * @param {AbortSignal} signal
  */
-export function showAround(place, id, alert, signal) {
-	const begin = BigInt(alert.begin_ns);
-	const end = alert.end_ns === null ? begin + BigInt(alert.delay_ns) : BigInt(alert.end_ns);
-	const margin = end - begin > LEAST_MARGIN_NS ? end - begin : LEAST_MARGIN_NS;
+export function showAround(place, alert, signal) {
+	const delay = BigInt(alert.delay_ns);
+	const margin = delay > LEAST_MARGIN_NS ? delay : LEAST_MARGIN_NS;
 	const lead = margin < LONGEST_LEAD_NS ? margin : LONGEST_LEAD_NS;
 	const list = new EventList();
 	const nextRun = runsWithin(signal);
 
-	/** @param {bigint} anchor the time to scroll to */
-	function read(anchor) {
+	/** @param {"begin" | "end"} side */
+	function read(side) {
+		const { id, anchor, begin, end } = locate(alert, side);
 		let hasScrolled = false;
 		pageThrough(list, {
 			id,
@@ -55,10 +71,12 @@ export function showAround(place, id, alert, signal) {
 			select: leadingUpTo(anchor),
 			onRow(item, row) {
 				const time = BigInt(item.time_ns);
+				const isBegin = id === alert.session_id && item.time_ns === alert.begin_ns;
+				const isEnd = id === alert.end_session_id && item.time_ns === alert.end_ns;
 				row.classList.toggle("within", begin <= time && time <= end);
-				if (time === begin || item.time_ns === alert.end_ns) {
+				if (isBegin || isEnd) {
 					row.classList.add("mark");
-					row.append(h("em", {}, time === begin ? "begin" : "end"));
+					row.append(h("em", {}, isBegin ? "begin" : "end"));
 				}
 				if (time >= anchor && !hasScrolled) {
 					hasScrolled = true;
@@ -69,13 +87,15 @@ export function showAround(place, id, alert, signal) {
 		}, nextRun());
 	}
 
-	const delay = format.duration(alert.delay_ns);
+	const outcome = alert.end_ns === null ? "still open after" : "took";
 	fill(place, card(`Events around ${format.fieldList(alert.key)}`, [
-		h("span", { class: "faint" }, alert.end_ns ? `took ${delay}` : `still open after ${delay}`),
-		h("div", { class: "joined" }, button("At its begin", () => read(begin)),
-			alert.end_ns !== null && button("At its end", () => read(end))),
+		h("span", { class: "faint" }, `${outcome} ${format.duration(alert.delay_ns)}`),
+		h("div", { class: "joined" },
+			button(`Begin on ${format.printable(alert.host)}`, () => read("begin")),
+			alert.end_host !== null &&
+				button(`End on ${format.printable(alert.end_host)}`, () => read("end"))),
 	], list.element));
-	read(begin);
+	read("begin");
 	list.rows.focus({ preventScroll: true });
 	place.scrollIntoView({ block: "nearest" });
 }

@@ -5,7 +5,10 @@ import { fetchLines, runsWithin, sessionUrl } from "./api.js";
 import { showAround } from "./around.js";
 import { card, emptyState, failure, field, fill, h, prose } from "./dom.js";
 import { isRunning } from "./figures.js";
+import { relay } from "./relay.js";
 import { Rule } from "./rule.js";
+
+/** @typedef {import("./types.js").Session} Session */
 
 const SOURCES = [
 	["", "A pair of events"],
@@ -19,10 +22,24 @@ const KINDS = ["slow", "timeout", "expired", "summary"];
 const MESSAGES_KEPT = 5;
 
 /**
- * @param {Record<string, string>} query
- * @param {boolean} running whether the session is
+ * The sessions in which a pair may begin or end as well.
+ * @param {Session} session
+ * @param {string | undefined} chosen
  */
-function ruleForm(query, running) {
+function partners(session, chosen) {
+	const others = (relay.listing ? relay.listing.sessions : [])
+		.filter((other) => other.id !== session.id);
+	return h("select", { name: "with" }, h("option", { value: "" }, "No other session"),
+		...others.map(({ id, directory }) =>
+			h("option", { value: id, selected: id === chosen }, directory)));
+}
+
+/**
+ * @param {Record<string, string>} query
+ * @param {Session} session
+ */
+function ruleForm(query, session) {
+	const running = isRunning(session);
 	/**
 	 * @param {string} label
 	 * @param {string} name
@@ -51,7 +68,8 @@ function ruleForm(query, running) {
 
 	enable();
 	return h("form", { class: "form" }, field("Measure", source), pair, limits,
-		field("Events", reach), h("button", { class: "primary" }, "Track"));
+		field("Together with", partners(session, query.with)), field("Events", reach),
+		h("button", { class: "primary" }, "Track"));
 }
 
 /**
@@ -68,7 +86,7 @@ function optionsFor({ source, reach, ...options }) {
 
 /** @param {import("./session.js").TabContext} context */
 export function showLatency({ place, session, query, signal }) {
-	const form = ruleForm(query, isRunning(session));
+	const form = ruleForm(query, session);
 	const progress = h("span", { class: "faint", role: "status" });
 	const status = h("div", {}, emptyState("Find slow operations",
 		"Name the events that begin and end an operation, and the field that pairs them. " +
@@ -96,7 +114,7 @@ export function showLatency({ place, session, query, signal }) {
 		/** @param {string} name */
 		function ruleNamed(name) {
 			const rule = rules.get(name) ||
-				new Rule(name, (alert) => showAround(around, session.id, alert, nextChoice()));
+				new Rule(name, (alert) => showAround(around, alert, nextChoice()));
 			if (!rules.has(name))
 				results.append(rule.element);
 			rules.set(name, rule);

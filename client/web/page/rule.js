@@ -33,7 +33,16 @@ function counters(summary) {
 }
 
 /** @param {Alert} alert */
-const identity = (alert) => `${alert.begin_ns} ${JSON.stringify(alert.key)}`;
+function delayText({ end_ns: end, delay_ns: delay, uncertainty_ns: uncertainty }) {
+	if (end === null)
+		return `> ${format.duration(delay)}`;
+	if (uncertainty === 0)
+		return format.duration(delay);
+	return `${format.duration(delay)} ± ${uncertainty ? format.duration(uncertainty) : "unknown"}`;
+}
+
+/** @param {Alert} alert */
+const identity = (alert) => `${alert.session_id} ${alert.begin_ns} ${JSON.stringify(alert.key)}`;
 
 export class Rule {
 	/**
@@ -92,7 +101,7 @@ export class Rule {
 				format.fieldList(alert.key),
 				h("span", { class: `state ${alert.kind}` }, alert.kind,
 					alert.doubtful && ", doubtful"),
-				`${alert.end_ns === null ? "> " : ""}${format.duration(alert.delay_ns)}`,
+				delayText(alert),
 			],
 		})));
 		update(this.note, this.outliers.size === 0 &&

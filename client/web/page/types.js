@@ -84,7 +84,12 @@
  * @property {Record<string, unknown>} key
  * @property {string} begin_ns
  * @property {?string} end_ns
+ * @property {string} session_id
+ * @property {?string} end_session_id
+ * @property {string} host
+ * @property {?string} end_host
  * @property {number} delay_ns
+ * @property {?number} uncertainty_ns
  * @property {boolean} doubtful
  */
 
