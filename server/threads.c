@@ -1,6 +1,7 @@
 #include "server/threads.h"
 
 #include "common/base/log.h"
+#include "common/base/text.h"
 #include "server/registry/rcu.h"
 
 #include <pthread.h>
@@ -71,7 +72,10 @@ static void on_signal(void *context)
 
 static void *run_loop(void *context)
 {
-	pthread_setname_np(pthread_self(), "loop");
+	char name[16];
+
+	tr_text_print(name, sizeof(name), "loop %zu", tr_loop_number(context));
+	pthread_setname_np(pthread_self(), name);
 	tr_rcu_thread_begin();
 	tr_loop_run(context);
 	tr_rcu_thread_end();

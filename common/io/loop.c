@@ -10,6 +10,8 @@ struct tr_loop {
 	uv_loop_t uv;
 	size_t number;
 	uv_async_t wakeup;
+	uv_idle_t
+		next_turn; /* stands in for that, and its system calls, on the loop's own thread */
 	pthread_mutex_t lock; /* guards the two lists, and the tasks in them */
 	struct cds_list_head posted;
 	struct cds_list_head on_stop;
@@ -44,6 +46,8 @@ static struct tr_task *take_posted(struct tr_loop *loop)
 	return task;
 }
 
+static void on_next_turn(uv_idle_t *handle);
+
 static void enqueue(struct tr_loop *loop, struct cds_list_head *list, struct tr_task *task,
 		    bool wake)
 {
@@ -52,7 +56,9 @@ static void enqueue(struct tr_loop *loop, struct cds_list_head *list, struct tr_
 		task->queued = true;
 		cds_list_add_tail(&task->link, list);
 		/* Under the lock, since the loop may end as soon as it has run the task. */
-		if (wake)
+		if (wake && loop == current_loop)
+			uv_idle_start(&loop->next_turn, on_next_turn);
+		else if (wake)
 			uv_async_send(&loop->wakeup);
 	}
 	pthread_mutex_unlock(&loop->lock);
@@ -67,6 +73,12 @@ static void on_wakeup(uv_async_t *handle)
 	enqueue(loop, &loop->posted, &end_of_turn, false);
 	for (struct tr_task *task; (task = take_posted(loop)) != &end_of_turn;)
 		task->run(task->context);
+}
+
+static void on_next_turn(uv_idle_t *handle)
+{
+	uv_idle_stop(handle);
+	on_wakeup(&TR_CONTAINER_OF(handle, struct tr_loop, next_turn)->wakeup);
 }
 
 static void update_liveness(struct tr_loop *loop)
@@ -110,6 +122,7 @@ struct tr_loop *tr_loop_new(size_t number)
 	CDS_INIT_LIST_HEAD(&loop->on_stop);
 	must_succeed(uv_loop_init(&loop->uv));
 	must_succeed(uv_async_init(&loop->uv, &loop->wakeup, on_wakeup));
+	must_succeed(uv_idle_init(&loop->uv, &loop->next_turn));
 	loop->wakeup.data = loop;
 	return loop;
 }
@@ -125,6 +138,7 @@ void tr_loop_free(struct tr_loop *loop)
 		uv_close((uv_handle_t *)&loop->signals[i]->uv, free_handle);
 	free(loop->signals);
 	uv_close((uv_handle_t *)&loop->wakeup, NULL);
+	uv_close((uv_handle_t *)&loop->next_turn, NULL);
 	uv_run(&loop->uv, UV_RUN_NOWAIT);
 	uv_loop_close(&loop->uv);
 	pthread_mutex_destroy(&loop->lock);
