@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#define PAYLOAD_DELAY_MS 2
+
 struct tr_channel {
 	struct tr_loop *loop;
 	struct tr_socket *socket;
@@ -90,6 +92,7 @@ void tr_channel_admit(struct tr_channel *channel, size_t message_size, size_t pa
 {
 	channel->message_limit = message_size;
 	channel->payload_limit = payload_size;
+	tr_socket_allow_delay(channel->socket, payload_size > 0 ? PAYLOAD_DELAY_MS : 0);
 }
 
 void tr_channel_charge_to(struct tr_channel *channel, struct tr_budget *budget)

@@ -150,6 +150,7 @@ static void serve(void *context)
 		cds_list_add(&peer->link, &peer->shard->peers);
 
 	enum tr_lttng_step step = translate(peer, &need, &err);
+	tr_socket_allow_delay(peer->socket, tr_lttng_allowed_delay_ms(peer->connection));
 	if (step == TR_LTTNG_FAILED)
 		tr_log_warning("%s", err.text);
 	if (step == TR_LTTNG_PAUSED)

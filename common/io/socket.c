@@ -13,10 +13,25 @@
 #include <uv.h>
 
 #define READ_AHEAD (8 * TR_KIB)
+#define TLS_READ_AHEAD (112 * TR_KIB) /* held only while it has unread bytes */
 #define MAX_FILL_STEP (256 * TR_KIB)
 #define BYTES_PER_TURN TR_MIB /* then other sockets get theirs */
 #define KEPT_CAPACITY (16 * TR_KIB)
 #define LINGER_MS 1000
+
+/* A wake-up costs more than reading a small packet, so in a rush we wait for more to pile up. */
+#define WAKE_UPS_OF_A_RUSH 4
+#define RUSH_LOW_WATER (256 * TR_KIB)
+#define RUSH_READ_AHEAD (64 * TR_KIB)
+
+struct rush {
+	uint64_t allowed_delay_ms; /* or 0 */
+	uint64_t counting_since_ms;
+	unsigned wake_ups;
+	bool on;
+	struct tr_timer *timer;
+	uint64_t received_at_tick;
+};
 
 struct tr_socket {
 	struct tr_loop *loop;
@@ -36,6 +51,7 @@ struct tr_socket {
 	int write_needs; /* the same for the output */
 	bool write_failed;
 	struct tr_error *failure;
+	struct rush rush;
 	struct tr_timer *linger;
 	struct tr_address_text peer;
 };
@@ -77,6 +93,48 @@ static void run_owner(void *context)
 	socket->on_ready(socket->context);
 }
 
+static void set_rush(struct tr_socket *socket, bool on)
+{
+	int low_water = on ? RUSH_LOW_WATER : 1;
+
+	if (on != socket->rush.on)
+		setsockopt(socket->fd, SOL_SOCKET, SO_RCVLOWAT, &low_water, sizeof(low_water));
+	socket->rush.on = on;
+	socket->rush.received_at_tick = socket->received;
+	if (on)
+		tr_timer_start(socket->rush.timer, socket->rush.allowed_delay_ms);
+}
+
+static void on_rush_tick(void *context)
+{
+	struct tr_socket *socket = context;
+
+	set_rush(socket, socket->received != socket->rush.received_at_tick);
+	socket->drained = false;
+	run_owner(socket);
+}
+
+static void watch_for_rush(struct tr_socket *socket)
+{
+	struct rush *rush = &socket->rush;
+	uint64_t now = tr_loop_now_ms(socket->loop);
+
+	if (now - rush->counting_since_ms >= rush->allowed_delay_ms) {
+		rush->counting_since_ms = now;
+		rush->wake_ups = 0;
+	}
+	if (rush->on || ++rush->wake_ups < WAKE_UPS_OF_A_RUSH)
+		return;
+	if (!rush->timer)
+		rush->timer = tr_timer_new(socket->loop, on_rush_tick, socket);
+	set_rush(socket, true);
+}
+
+void tr_socket_allow_delay(struct tr_socket *socket, uint64_t delay_ms)
+{
+	socket->rush.allowed_delay_ms = delay_ms;
+}
+
 static void on_poll(uv_poll_t *handle, int status, int events)
 {
 	struct tr_socket *socket = handle->data;
@@ -88,8 +146,10 @@ static void on_poll(uv_poll_t *handle, int status, int events)
 	/* Interest is dropped only when it is in the way, since each change is a system call. */
 	int unwanted = events & ~(socket->read_needs | socket->write_needs);
 	poll_for(socket, socket->polled_events & ~unwanted);
-	if (events & UV_READABLE)
+	if (events & UV_READABLE) {
 		socket->drained = false;
+		watch_for_rush(socket);
+	}
 	socket->read_needs &= ~events;
 	run_owner(socket);
 }
@@ -112,10 +172,12 @@ void tr_socket_start_tls(struct tr_socket *socket, SSL *tls)
 {
 	socket->tls = tls;
 	SSL_set_fd(tls, socket->fd);
-	SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+	SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+				  SSL_MODE_RELEASE_BUFFERS);
 	/* Frames show where a message was cut, so a missing close_notify hides nothing. */
 	SSL_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF);
 	SSL_set_read_ahead(tls, 1);
+	SSL_set_default_read_buffer_len(tls, TLS_READ_AHEAD);
 }
 
 SSL *tr_socket_tls(const struct tr_socket *socket)
@@ -135,6 +197,9 @@ static void free_poll(uv_handle_t *handle)
 
 static void leave_loop(struct tr_socket *socket)
 {
+	set_rush(socket, false);
+	tr_timer_free(socket->rush.timer);
+	socket->rush.timer = NULL;
 	tr_loop_cancel(socket->loop, &socket->wake);
 	if (socket->poll)
 		uv_close((uv_handle_t *)socket->poll, free_poll);
@@ -269,7 +334,7 @@ enum tr_io tr_socket_fill(struct tr_socket *socket, size_t size, struct tr_error
 	shrink_if_empty(input);
 	while (tr_buffer_size(input) < size) {
 		size_t missing = TR_MIN(size - tr_buffer_size(input), MAX_FILL_STEP);
-		size_t step = TR_MAX(missing, READ_AHEAD);
+		size_t step = TR_MAX(missing, socket->rush.on ? RUSH_READ_AHEAD : READ_AHEAD);
 		size_t got = 0;
 		enum tr_io result =
 			receive(socket, tr_buffer_reserve(input, step), step, &got, err);

@@ -41,6 +41,9 @@ void tr_socket_hand_over(struct tr_socket *socket, struct tr_loop *loop, tr_call
 /* Asks for a callback on a later turn of the loop. */
 void tr_socket_wake(struct tr_socket *socket);
 
+/* Lets input that comes in a rush of small pieces wait this long, to be read in larger ones. */
+void tr_socket_allow_delay(struct tr_socket *socket, uint64_t delay_ms);
+
 /* What has been received and not yet consumed. */
 struct tr_buffer *tr_socket_input(struct tr_socket *socket);
 

@@ -4,6 +4,9 @@
 #include <assert.h>
 #include <string.h>
 
+#define LIVE_DATA_DELAY_MS 2
+#define DATA_DELAY_MS 25
+
 #define START_ANEW "LTTng does not reconnect, so destroy the session and create it again"
 
 struct tr_lttng_translator *tr_lttng_translator_new(const struct tr_lttng_options *options)
@@ -44,6 +47,17 @@ void tr_lttng_connection_free(struct tr_lttng_connection *connection)
 void tr_lttng_end_input(struct tr_lttng_connection *connection)
 {
 	connection->input_ended = true;
+}
+
+/* A producer waits for each reply on its control connection, and for nothing on the other. */
+uint64_t tr_lttng_allowed_delay_ms(const struct tr_lttng_connection *connection)
+{
+	const struct tr_lttng_consumer *consumer = connection->consumer;
+
+	if (!consumer || connection == consumer->control)
+		return 0;
+	return consumer->description.session_opened.live_period_us > 0 ? LIVE_DATA_DELAY_MS
+								       : DATA_DELAY_MS;
 }
 
 /* An old producer does not say when a snapshot is over: only its silence does. */

@@ -72,6 +72,9 @@ enum tr_lttng_step tr_lttng_step(struct tr_lttng_translator *translator,
 /* Says that what the last step needed will never come. The owner then goes on stepping. */
 void tr_lttng_end_input(struct tr_lttng_connection *connection);
 
+/* How long its input may lie unread without anyone noticing. */
+uint64_t tr_lttng_allowed_delay_ms(const struct tr_lttng_connection *connection);
+
 /*
  * Whether the connection waits for something that a healthy producer has sent already. If so after
  * a step, the owner calls tr_lttng_tick() a second later, and steps it again.
