@@ -58,6 +58,7 @@ static bool open_output(struct tr_server *server, uint64_t descriptors, struct t
 			       TR_MIN(descriptors, settings->fd_pool_size) / 2, err);
 	if (!server->volume)
 		return false;
+	server->volume->direct.enabled = !settings->no_direct_io;
 	server->output_fd = server->volume->fd;
 	server->store_id = server->volume->id;
 	return true;
@@ -202,6 +203,7 @@ int main(int argc, char **argv)
 	relay.server.live_hold = relay.server.settings.live_hold;
 	tr_log_as_daemon(relay.server.settings.verbose);
 	tzset();
+	tr_blobs_recycle(false);
 	tr_rcu_thread_begin();
 	relay.server.registry = tr_registry_new();
 	relay.server.registry->memory.limit =

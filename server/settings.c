@@ -103,6 +103,8 @@ static struct tr_kept_options *parse_options(struct tr_settings *settings, struc
 		  "hold a viewer's poll until there is news: less delay\non a terminal, more into "
 		  "a pipe",
 		  .flag = &settings->live_hold, .reloadable = true },
+		{ "no-direct-io", 0, NULL, "write all trace data through the page cache",
+		  .flag = &settings->no_direct_io },
 		{ "cert", 0, "FILE", "the relay's certificate, from an outside authority",
 		  .text = &settings->outside.certificate },
 		{ "key", 0, "FILE", "its private key", .text = &settings->outside.key },

@@ -34,6 +34,7 @@ struct tr_settings {
 	uint64_t threads;
 	uint64_t buffer_memory;
 	bool live_hold;
+	bool no_direct_io;
 	bool group_by_session;
 	bool disallow_clear;
 	bool verbose;

@@ -7,12 +7,15 @@
 
 #include <stdatomic.h>
 
+/* Large blobs begin on such a boundary, so that a disk can take them as they are. */
+#define TR_BLOB_ALIGNMENT ((size_t)4096)
+
 struct tr_blob {
 	atomic_uint references;
 	size_t size; /* may be lowered until the blob is shared */
 	struct tr_budget *budget;
 	size_t charged;
-	uint8_t data[];
+	uint8_t *data;
 };
 
 /*
@@ -25,6 +28,12 @@ struct tr_blob *tr_blob_reserve(struct tr_budget *budget, size_t size,
 /* For a size that we chose, and for bytes that are in memory already. Never NULL. */
 struct tr_blob *tr_blob_alloc(size_t size) TR_MUST_CHECK;
 struct tr_blob *tr_blob_copy(struct tr_bytes bytes) TR_MUST_CHECK;
+
+/*
+ * For a daemon's start: lets freed blobs' memory be used again, since fresh pages are dear. One
+ * arena for all threads holds less memory, but many busy threads would wait for it.
+ */
+void tr_blobs_recycle(bool in_one_arena);
 
 /* Both accept NULL. */
 struct tr_blob *tr_blob_get(struct tr_blob *blob);

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 static int open_following(int at, const char *path, int flags, mode_t mode, struct tr_error *err)
@@ -49,19 +48,28 @@ bool tr_fs_write(int fd, const char *path, uint64_t offset, struct tr_bytes byte
 	return true;
 }
 
-bool tr_fs_write_padded(int fd, const char *path, uint64_t offset, struct tr_bytes bytes,
-			uint64_t padding, struct tr_error *err)
+bool tr_fs_write_parts(int fd, const char *path, uint64_t offset, struct iovec *parts, size_t count,
+		       struct tr_error *err)
 {
-	static uint8_t zeros[4 * TR_KIB];
-
-	if (padding <= sizeof(zeros)) { /* The usual case: a packet is padded to its next page. */
-		struct iovec parts[] = { { (void *)bytes.data, bytes.size },
-					 { zeros, (size_t)padding } };
-		if (pwritev(fd, parts, 2, (off_t)offset) == (ssize_t)(bytes.size + padding))
-			return true;
+	while (count > 0) {
+		ssize_t result = pwritev(fd, parts, (int)count, (off_t)offset);
+		if (result < 0 && errno != EINTR)
+			return tr_fail_errno(err, "cannot write %s", path);
+		size_t written = result > 0 ? (size_t)result : 0;
+		offset += written;
+		for (; count > 0 && written >= parts->iov_len; parts++, count--)
+			written -= parts->iov_len;
+		if (count > 0)
+			*parts = (struct iovec){ (uint8_t *)parts->iov_base + written,
+						 parts->iov_len - written };
 	}
-	return tr_fs_write(fd, path, offset, bytes, err) &&
-	       tr_fs_resize(fd, path, offset + bytes.size + padding, err);
+	return true;
+}
+
+bool tr_fs_set_direct(int fd, const char *path, bool direct, struct tr_error *err)
+{
+	return fcntl(fd, F_SETFL, direct ? O_DIRECT : 0) == 0 ||
+	       tr_fail_errno(err, "cannot set how %s is cached", path);
 }
 
 bool tr_fs_read(int fd, const char *path, uint64_t offset, void *to, size_t size,

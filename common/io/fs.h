@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #define TR_DRAFT_SUFFIX ".new" /* of what tr_fs_save() may leave after a crash */
 
@@ -30,9 +31,12 @@ void tr_fs_repoint(int fd, int other);
 bool tr_fs_write(int fd, const char *path, uint64_t offset, struct tr_bytes bytes,
 		 struct tr_error *err) TR_MUST_CHECK;
 
-/* The same at the end of a file, followed by `padding` zeros. */
-bool tr_fs_write_padded(int fd, const char *path, uint64_t offset, struct tr_bytes bytes,
-			uint64_t padding, struct tr_error *err) TR_MUST_CHECK;
+/* The same for parts that follow one another in the file. It uses them up. */
+bool tr_fs_write_parts(int fd, const char *path, uint64_t offset, struct iovec *parts, size_t count,
+		       struct tr_error *err) TR_MUST_CHECK;
+
+/* Direct writes go around the page cache. Their offset, length and memory must be aligned. */
+bool tr_fs_set_direct(int fd, const char *path, bool direct, struct tr_error *err) TR_MUST_CHECK;
 
 /* A file that ends too soon is TR_FAULT_DAMAGED. */
 bool tr_fs_read(int fd, const char *path, uint64_t offset, void *to, size_t size,

@@ -54,6 +54,15 @@ static bool unpack(struct tr_feed *feed, struct tr_item *item)
 	return true;
 }
 
+/* `whole` is the item's next record, or the packet that its last fragment completes. */
+static bool apply(struct tr_feed *feed, const struct tr_item *item, const struct tr_record *whole,
+		  const struct tr_position *after)
+{
+	return tr_store_write_ahead(feed->store, &item->records.items[item->next],
+				    item->records.count - item->next, &feed->error) &&
+	       tr_store_apply(feed->store, whole, after, &feed->error);
+}
+
 static bool apply_batch(struct tr_feed *feed, struct tr_item *item)
 {
 	if (item->batch && !unpack(feed, item))
@@ -67,7 +76,7 @@ static bool apply_batch(struct tr_feed *feed, struct tr_item *item)
 					     &whole, &feed->error))
 			return false;
 		feed->in_hand = whole;
-		if (whole && !tr_store_apply(feed->store, whole, &after, &feed->error))
+		if (whole && !apply(feed, item, whole, &after))
 			return false;
 		feed->in_hand = NULL;
 	}
@@ -79,8 +88,7 @@ static bool apply_batch(struct tr_feed *feed, struct tr_item *item)
 static bool apply_records(struct tr_feed *feed, struct tr_item *item)
 {
 	for (; item->next < item->records.count; item->next++)
-		if (!tr_store_apply(feed->store, &item->records.items[item->next], NULL,
-				    &feed->error))
+		if (!apply(feed, item, &item->records.items[item->next], NULL))
 			return false;
 	return true;
 }

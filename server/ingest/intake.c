@@ -7,6 +7,10 @@
 #define RETRY_MS 1000
 #define IDLE_FILES_MS 10000
 
+/* Packets that nobody waits for gather this long after a run, since large writes cost less. */
+#define GATHER_MS 100
+#define GATHER_WEIGHT (4 * TR_MIB)
+
 /* Each session may queue its share. When many are behind together, they get the smaller one. */
 #define QUEUE_SHARE (8 * TR_MIB)
 #define TIGHT_QUEUE_SHARE (256 * TR_KIB)
@@ -23,6 +27,8 @@ struct tr_intake {
 
 	struct cds_list_head waiting;
 	size_t weight; /* of the items here and in the feed */
+	uint64_t gather_until_ms;
+	bool hurried;
 	bool wants_checkpoint;
 	bool wants_idle_files_closed;
 	bool wants_end;
@@ -34,6 +40,7 @@ struct tr_intake {
 	struct tr_feed feed; /* the worker's while `running` */
 	bool running;
 	struct tr_job job;
+	struct tr_timer *gather_timer;
 	struct tr_timer *checkpoint_timer;
 	struct tr_timer *retry_timer;
 	struct tr_timer *idle_timer;
@@ -100,6 +107,7 @@ static void finish(struct tr_intake *intake)
 		tr_session_set_catalog(session, NULL);
 	tr_items_drop(&intake->waiting);
 	tr_loop_cancel(intake->loop, &intake->stop);
+	tr_timer_free(intake->gather_timer);
 	tr_timer_free(intake->checkpoint_timer);
 	tr_timer_free(intake->retry_timer);
 	tr_timer_free(intake->idle_timer);
@@ -193,6 +201,9 @@ static void start_run(struct tr_intake *intake)
 	intake->wants_idle_files_closed = false;
 	if (feed->wants_checkpoint)
 		tr_timer_stop(intake->checkpoint_timer);
+	intake->hurried = false;
+	intake->gather_until_ms = tr_loop_now_ms(intake->loop) + GATHER_MS;
+	tr_timer_stop(intake->gather_timer);
 	intake->running = true;
 	intake->job = (struct tr_job){ .work = run_feed, .done = on_run_done, .context = intake };
 	tr_workers_submit(intake->server->workers, intake->loop, &intake->job);
@@ -219,6 +230,7 @@ static void queue_record(struct tr_intake *intake, const struct tr_record *recor
 	add_weight(intake, item->records.weight - item->weight);
 	item->weight = item->records.weight;
 	intake->status.records_put++;
+	intake->hurried |= record->kind != TR_RECORD_PACKET && record->kind != TR_RECORD_BEACON;
 }
 
 static bool has_work(const struct tr_intake *intake)
@@ -261,6 +273,22 @@ static void drop_partial_record(struct tr_intake *intake)
 	intake->status.next_batch = intake->store.next.batch;
 }
 
+static bool may_gather(const struct tr_intake *intake)
+{
+	return tr_loop_now_ms(intake->loop) < intake->gather_until_ms &&
+	       intake->weight < GATHER_WEIGHT && !tr_intake_is_full(intake) && intake->sender &&
+	       !intake->hurried && !intake->store.is_watched && !intake->wants_checkpoint;
+}
+
+static void start_run_when_due(struct tr_intake *intake)
+{
+	if (!may_gather(intake))
+		start_run(intake);
+	else if (!tr_timer_is_running(intake->gather_timer))
+		tr_timer_start(intake->gather_timer,
+			       intake->gather_until_ms - tr_loop_now_ms(intake->loop));
+}
+
 /* Decides what comes next. It may free the intake. */
 static void advance(struct tr_intake *intake)
 {
@@ -274,7 +302,7 @@ static void advance(struct tr_intake *intake)
 		arm_timers(intake);
 		if (has_work(intake)) {
 			if (stopping || !tr_timer_is_running(intake->retry_timer))
-				start_run(intake);
+				start_run_when_due(intake);
 			return;
 		}
 		intake->wants_checkpoint = false;
@@ -316,6 +344,7 @@ static struct tr_intake *create(struct tr_server *server, struct tr_loop *loop,
 	intake->feed.joiner.budget = &session->account->memory;
 	CDS_INIT_LIST_HEAD(&intake->feed.items);
 	CDS_INIT_LIST_HEAD(&intake->waiting);
+	intake->gather_timer = tr_timer_new(loop, on_advance_due, intake);
 	intake->checkpoint_timer = tr_timer_new(loop, on_checkpoint_due, intake);
 	intake->retry_timer = tr_timer_new(loop, on_advance_due, intake);
 	intake->idle_timer = tr_timer_new(loop, on_idle_files_due, intake);
@@ -406,6 +435,12 @@ void tr_intake_abandon(struct tr_intake *intake)
 {
 	intake->abandoned = true;
 	tr_intake_end(intake, true);
+}
+
+void tr_intake_hurry(struct tr_intake *intake)
+{
+	intake->hurried = true;
+	advance(intake);
 }
 
 void tr_intake_sync(struct tr_intake *intake)

@@ -48,5 +48,8 @@ void tr_intake_end(struct tr_intake *intake, bool cut_short);
 /* The same, cut short, for a sender that can repeat: a failure takes it back with the queue. */
 void tr_intake_abandon(struct tr_intake *intake);
 
+/* Writes what is queued without waiting for more. */
+void tr_intake_hurry(struct tr_intake *intake);
+
 /* Checkpoints after what is queued, without the usual wait. */
 void tr_intake_sync(struct tr_intake *intake);

@@ -37,8 +37,10 @@ static bool is_full(struct tr_sink *sink)
 /* As with lttng-relayd, settled means readable in the files. */
 static struct tr_ticket settle(struct tr_sink *sink)
 {
-	return (struct tr_ticket){ .position =
-					   tr_intake_status(plain_of(sink)->intake)->records_put };
+	struct tr_intake *intake = plain_of(sink)->intake;
+
+	tr_intake_hurry(intake);
+	return (struct tr_ticket){ .position = tr_intake_status(intake)->records_put };
 }
 
 static bool is_settled(struct tr_sink *sink, struct tr_ticket ticket)

@@ -3,15 +3,10 @@
 
 #include <errno.h>
 
-struct open_file {
-	int fd;
-	char *path;
-};
-
 struct tr_stream_files {
 	struct tr_stream *stream;
-	struct open_file data;
-	struct open_file index;
+	struct tr_open_file data;
+	struct tr_open_file index;
 	bool used;
 	struct cds_list_head link;
 };
@@ -80,8 +75,9 @@ static bool open_files(struct tr_store *store, struct tr_stream *stream, bool wi
 
 	*files = (struct tr_stream_files){
 		.stream = stream,
-		.data = { -1, tr_store_path(store, tr_segment_data_path(stream->segment)) },
-		.index = { -1, tr_store_path(store, tr_segment_index_path(stream->segment)) },
+		.data = { -1, tr_store_path(store, tr_segment_data_path(stream->segment)), false },
+		.index = { -1, tr_store_path(store, tr_segment_index_path(stream->segment)),
+			   false },
 	};
 	stream->files = files;
 	cds_list_add(&files->link, &store->open_files);
@@ -101,16 +97,20 @@ static uint64_t index_size(const struct tr_segment *segment)
 	return segment->packets > 0 ? tr_index_entry_offset(segment->stream, segment->packets) : 0;
 }
 
-static bool write_entry(const struct tr_stream *stream, const struct tr_index_entry *entry,
-			struct tr_error *err)
+static bool write_entries(const struct tr_stream *stream, struct tr_sequence packets,
+			  struct tr_error *err)
 {
 	const struct tr_segment *segment = stream->segment;
-	const struct open_file *index = &stream->files->index;
+	const struct tr_open_file *index = &stream->files->index;
+	uint64_t offset = segment->bytes;
 	struct tr_buffer out = { 0 };
 
 	if (segment->packets == 0)
 		tr_index_header_put(&out, stream);
-	tr_index_entry_put(&out, stream, segment->bytes, entry);
+	for (size_t i = 0; i < packets.count; i++) {
+		tr_index_entry_put(&out, stream, offset, &packets.records[i]->packet.index);
+		offset += tr_stored_size(packets.records[i]);
+	}
 	bool written = tr_fs_write(index->fd, index->path, index_size(segment),
 				   tr_buffer_bytes(&out), err);
 	tr_buffer_free(&out);
@@ -138,21 +138,30 @@ static void take_back(struct tr_store *store, struct tr_stream *stream, struct t
 		err->fault = TR_FAULT_DAMAGED;
 }
 
-bool tr_files_append(struct tr_store *store, struct tr_stream *stream,
-		     const struct tr_record *record, struct tr_error *err)
+void tr_files_take_back(struct tr_store *store, struct tr_stream *stream, struct tr_error *err)
 {
-	bool is_packet = record->kind == TR_RECORD_PACKET;
-	bool with_index = is_packet && record->packet.has_index;
+	struct tr_error undo;
+
+	if (stream->files || open_files(store, stream, true, &undo))
+		take_back(store, stream, err);
+	else
+		err->fault = TR_FAULT_DAMAGED;
+	tr_files_close(store, stream);
+}
+
+bool tr_files_append(struct tr_store *store, struct tr_stream *stream, struct tr_sequence sequence,
+		     struct tr_error *err)
+{
+	const struct tr_record *first = sequence.records[0];
+	bool with_index = first->kind == TR_RECORD_PACKET && first->packet.has_index;
 
 	if (!stream->files && !open_files(store, stream, with_index, err)) {
 		tr_files_close(store, stream);
 		return false;
 	}
-	const struct open_file *data = &stream->files->data;
-	bool written =
-		tr_fs_write_padded(data->fd, data->path, stream->segment->bytes, record->payload,
-				   is_packet ? record->packet.padding : 0, err) &&
-		(!with_index || write_entry(stream, &record->packet.index, err));
+	bool written = tr_append(store->volume, &stream->files->data, stream->segment->bytes,
+				 sequence, tr_catalog_is_watched(store->catalog), err) &&
+		       (!with_index || write_entries(stream, sequence, err));
 
 	stream->files->used = true;
 	if (!written)

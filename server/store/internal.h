@@ -3,6 +3,7 @@
 
 #include "common/base/map.h"
 #include "common/io/fs.h"
+#include "server/store/append.h"
 #include "server/store/journal.h"
 #include "server/store/layout.h"
 #include "server/store/store.h"
@@ -40,11 +41,19 @@ struct tr_store {
 	size_t step_count;
 	struct tr_changes changes;
 	struct cds_list_head open_files;
+	size_t written_ahead;	/* the next packets, which are in their files already */
+	size_t to_write_singly; /* the next packets, since writing them ahead failed */
 };
 
 static inline bool tr_store_is_durable(const struct tr_store *store)
 {
 	return store->session->key.sender[0] != '\0';
+}
+
+/* For a file with `used` bytes. As in lttng-relayd, a packet's own padding does not count. */
+static inline bool tr_stream_has_room(const struct tr_stream *stream, uint64_t used, uint64_t size)
+{
+	return stream->file_size_limit == 0 || used == 0 || used + size <= stream->file_size_limit;
 }
 
 /* store.c */
@@ -84,9 +93,13 @@ struct tr_chunk *tr_store_find_open_chunk(struct tr_store *store, uint64_t id,
 bool tr_files_create(struct tr_store *store, const struct tr_segment *segment,
 		     struct tr_error *err) TR_MUST_CHECK;
 
-/* Appends a Packet or Metadata record to the stream's current segment, whole or not at all. */
-bool tr_files_append(struct tr_store *store, struct tr_stream *stream,
-		     const struct tr_record *record, struct tr_error *err) TR_MUST_CHECK;
+/* Appends Packet or Metadata records to the stream's current segment: all of them whole, or none.
+ */
+bool tr_files_append(struct tr_store *store, struct tr_stream *stream, struct tr_sequence sequence,
+		     struct tr_error *err) TR_MUST_CHECK;
+
+/* Removes indexed packets that the catalog does not have. If that fails, `err` becomes damage. */
+void tr_files_take_back(struct tr_store *store, struct tr_stream *stream, struct tr_error *err);
 bool tr_files_sync(struct tr_store *store, const struct tr_segment *segment,
 		   struct tr_error *err) TR_MUST_CHECK;
 void tr_files_close(struct tr_store *store, struct tr_stream *stream);

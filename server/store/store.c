@@ -1,5 +1,6 @@
 #include "common/base/log.h"
 #include "common/base/units.h"
+#include "server/store/flow.h"
 #include "server/store/internal.h"
 
 #include <errno.h>
@@ -233,8 +234,10 @@ bool tr_store_apply(struct tr_store *store, const struct tr_record *record,
 {
 	if (!tr_store_catch_up(store, err) || !dispatch(store, record, err))
 		return classify_failure(store, err);
-	if (store->catalog)
+	if (store->catalog) {
+		tr_store_note_flow(store, record);
 		publish_counts(store);
+	}
 	if (after)
 		store->next = *after;
 	if (after || record->kind != TR_RECORD_BEACON) {
@@ -261,6 +264,7 @@ struct tr_store_status tr_store_status(struct tr_store *store)
 		.opened = store->catalog != NULL,
 		.ended = store->ended && !store->changes.any,
 		.has_changes = store->changes.any,
+		.is_watched = store->catalog && tr_catalog_is_watched(store->catalog),
 		.has_open_files = !cds_list_empty(&store->open_files),
 	};
 }

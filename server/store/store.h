@@ -31,6 +31,7 @@ struct tr_store_status {
 	bool ended; /* and checkpointed */
 	bool has_changes;
 	bool has_open_files;
+	bool is_watched;
 };
 
 /* Nothing reaches the disk before the SessionOpened record. The session must outlive the store. */
@@ -49,6 +50,13 @@ void tr_store_free(struct tr_store *store);
 /* Takes a whole record that passed tr_record_check(). `after` is NULL unless it is from a batch. */
 bool tr_store_apply(struct tr_store *store, const struct tr_record *record,
 		    const struct tr_position *after, struct tr_error *err) TR_MUST_CHECK;
+
+/*
+ * Shows the store the records that are due, so that it can write many packets at once. The caller
+ * then applies them in order, before any other call.
+ */
+bool tr_store_write_ahead(struct tr_store *store, const struct tr_record *records, size_t count,
+			  struct tr_error *err) TR_MUST_CHECK;
 
 /* Does what the last record left to do, and tells the catalog's watchers. */
 bool tr_store_publish(struct tr_store *store, struct tr_error *err) TR_MUST_CHECK;

@@ -184,14 +184,12 @@ static struct tr_segment *file_to_reuse(const struct tr_stream *stream, uint64_t
 	return NULL;
 }
 
-/* As in lttng-relayd, the packet's padding does not count towards the limit. */
 static bool make_room(struct tr_store *store, struct tr_stream *stream, uint64_t size,
 		      struct tr_error *err)
 {
 	const struct tr_segment *current = stream->segment;
 
-	if (current && (stream->file_size_limit == 0 || current->bytes == 0 ||
-			current->bytes + size <= stream->file_size_limit))
+	if (current && tr_stream_has_room(stream, current->bytes, size))
 		return true;
 	uint64_t file_number = current ? current->file_number + 1 : 0;
 	if (file_number == stream->file_count_limit)
@@ -235,7 +233,9 @@ static bool append(struct tr_store *store, struct tr_stream *stream, const struc
 	if (!make_room(store, stream, record->payload.size, err))
 		return false;
 	tr_changes_note_stream(store, stream);
-	if (!tr_files_append(store, stream, record, err))
+	if (store->written_ahead > 0)
+		store->written_ahead--;
+	else if (!tr_files_append(store, stream, (struct tr_sequence){ &record, 1 }, err))
 		return false;
 
 	tr_catalog_lock(store->catalog);

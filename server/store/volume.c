@@ -108,6 +108,7 @@ struct tr_volume *tr_volume_open(const char *path, struct tr_registry *registry,
 	volume->registry = registry;
 	volume->group_by_session = group_by_session;
 	pthread_mutex_init(&volume->claiming, NULL);
+	tr_direct_init(&volume->direct);
 	atomic_init(&volume->spare_streams, (long)TR_MIN(descriptors / FILES_PER_STREAM, INT_MAX));
 	if (take_folder(volume, path, err))
 		return volume;
@@ -125,6 +126,7 @@ void tr_volume_close(struct tr_volume *volume)
 	tr_fs_close(volume->lock_fd);
 	tr_fs_close(volume->fd);
 	pthread_mutex_destroy(&volume->claiming);
+	tr_direct_release(&volume->direct);
 	free(volume);
 }
 

@@ -3,6 +3,7 @@
 
 #include "proto/record.h"
 #include "server/registry/registry.h"
+#include "server/store/direct.h"
 
 #include <pthread.h>
 
@@ -14,6 +15,7 @@ struct tr_volume {
 	struct tr_registry *registry;
 	bool group_by_session;
 	pthread_mutex_t claiming;
+	struct tr_direct direct;
 	atomic_size_t queued_bytes; /* that all sessions together have waiting for it */
 	atomic_long spare_streams;  /* how many more may keep their files open between writes */
 };

@@ -105,16 +105,41 @@ static size_t check_leg(const struct sim_leg *leg, const struct tr_store *store)
 	return end;
 }
 
-static bool matches_prefix(const struct sim_session *session, size_t count, const char *directory,
-			   struct tr_error *difference)
+static uint64_t packets_before(const struct tr_records *script, size_t end, uint64_t stream)
+{
+	uint64_t count = 0;
+
+	for (const struct tr_record *record = script->items; record < script->items + end; record++)
+		count += record->kind == TR_RECORD_PACKET && record->stream == stream;
+	return count;
+}
+
+/* The packets that come next are written stream by stream, so some streams may have theirs. */
+static void apply_written_ahead(struct sim_model *model, const struct sim_session *session,
+				size_t from, struct tr_catalog *catalog)
+{
+	for (size_t i = from; i < session->put; i++) {
+		const struct tr_record *record = &session->script.items[i];
+		const struct tr_stream *stream = tr_catalog_find_stream(catalog, record->stream);
+		if (record->kind != TR_RECORD_PACKET && record->kind != TR_RECORD_BEACON)
+			return;
+		if (record->kind == TR_RECORD_PACKET && record->packet.has_index && stream &&
+		    packets_before(&session->script, i, record->stream) < stream->progress.packets)
+			sim_model_apply(model, record);
+	}
+}
+
+static bool matches_prefix(const struct sim_session *session, size_t count,
+			   struct tr_catalog *catalog, struct tr_error *difference)
 {
 	const struct tr_records *script = &session->script;
 	struct sim_model *model = sim_model_new();
 
 	for (size_t i = 0; i < count; i++)
 		sim_model_apply(model, &script->items[i]);
+	apply_written_ahead(model, session, count, catalog);
 	bool matches = matches_before(model, count < script->count ? &script->items[count] : NULL,
-				      folder_of(directory), difference);
+				      folder_of(catalog->directory), difference);
 	sim_model_free(model);
 	return matches;
 }
@@ -126,7 +151,7 @@ static size_t check_plain(const struct sim_session *session, const struct tr_sto
 	size_t count = TR_MIN(session->applied + 1, session->put);
 	struct tr_error difference;
 
-	for (; !matches_prefix(session, count, directory, &difference); count--)
+	for (; !matches_prefix(session, count, store->catalog, &difference); count--)
 		sim_require(count > session->must_keep, "%s, after record %zu: %s", directory,
 			    count, difference.text);
 	if (store->ended && (!store->catalog->totals.cut_short || session->undisturbed))

@@ -11,13 +11,14 @@ static struct descriptor {
 	struct sim_process *owner;
 	void *object;
 	sim_closer *close;
+	int flags;
 } table[MAX_DESCRIPTORS];
 
 int sim_descriptor_open(void *object, sim_closer *close)
 {
 	for (int i = 0; i < MAX_DESCRIPTORS; i++) {
 		if (!table[i].owner) {
-			table[i] = (struct descriptor){ sim_running, object, close };
+			table[i] = (struct descriptor){ sim_running, object, close, 0 };
 			return FIRST_DESCRIPTOR + i;
 		}
 	}
@@ -35,6 +36,11 @@ static struct descriptor *find(int fd)
 void *sim_descriptor_object(int fd)
 {
 	return find(fd)->object;
+}
+
+int *sim_descriptor_flags(int fd)
+{
+	return &find(fd)->flags;
 }
 
 static void release(struct descriptor *descriptor, bool silently)

@@ -11,6 +11,7 @@ int sim_descriptor_open(void *object, sim_closer *close);
 
 /* Fails the run unless the running process has it open. */
 void *sim_descriptor_object(int fd);
+int *sim_descriptor_flags(int fd);
 
 size_t sim_descriptors_count(const struct sim_process *process);
 void sim_descriptors_close_all(const struct sim_process *process, bool silently);

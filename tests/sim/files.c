@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <string.h>
 
+#define DIRECT_ALIGNMENT 4096
 #define SHORT_WRITE_ODDS 32
 
 struct listing {
@@ -122,6 +123,9 @@ ssize_t sim_pwrite(int fd, const void *from, size_t size, off_t offset)
 	sim_enter_call(SIM_CALL_WRITE);
 	struct sim_node *file = sim_descriptor_object(fd);
 	bool ailing = sim_now < sim_running->disk->ailing_until;
+	if ((*sim_descriptor_flags(fd) & O_DIRECT) &&
+	    ((uintptr_t)from | size | (size_t)offset) % DIRECT_ALIGNMENT != 0)
+		return fail(EINVAL);
 	if (size > 1 && sim_one_in(ailing ? 3 : SHORT_WRITE_ODDS))
 		size = sim_between(1, size - 1);
 	sim_trace("  write %s, %zu bytes at %zu", file->name, size, (size_t)offset);
@@ -147,6 +151,17 @@ ssize_t sim_pwritev(int fd, const struct iovec *parts, int count, off_t offset)
 			break;
 	}
 	return total;
+}
+
+int sim_fcntl(int fd, int command, int flags)
+{
+	SIM_OUTSIDE_PROCESS;
+
+	sim_require(command == F_SETFL, "fcntl %d is not simulated", command);
+	sim_enter_call(SIM_CALL_OTHER);
+	sim_trace("  direct writes %s", flags & O_DIRECT ? "on" : "off");
+	*sim_descriptor_flags(fd) = flags;
+	return 0;
 }
 
 int sim_ftruncate(int fd, off_t size)

@@ -23,6 +23,7 @@ int sim_openat(int at, const char *path, int flags, mode_t mode);
 ssize_t sim_pread(int fd, void *to, size_t size, off_t offset);
 ssize_t sim_pwrite(int fd, const void *from, size_t size, off_t offset);
 ssize_t sim_pwritev(int fd, const struct iovec *parts, int count, off_t offset);
+int sim_fcntl(int fd, int command, int flags);
 int sim_ftruncate(int fd, off_t size);
 int sim_fsync(int fd);
 int sim_fstat(int fd, struct stat *status);
@@ -50,6 +51,8 @@ void sim_poll_close(uv_handle_t *handle, uv_close_cb callback);
 #define pread sim_pread
 #define pwrite sim_pwrite
 #define pwritev sim_pwritev
+#undef fcntl
+#define fcntl sim_fcntl
 #define ftruncate sim_ftruncate
 #define fsync sim_fsync
 #define fdatasync sim_fsync

@@ -33,6 +33,7 @@ struct writer {
 	struct tr_records out;
 	bool indexed;
 	uint64_t largest_packet;
+	bool pads_to_pages;  /* as LTTng does, which lets the relay write directly */
 	uint64_t large_left; /* payloads that need fragments */
 	struct set sets[MAX_SETS];
 	size_t set_count;
@@ -81,6 +82,8 @@ static void write_packet(struct writer *writer, struct stream *stream)
 				    .has_index = writer->indexed };
 	uint64_t time = 10 * writer->out.count;
 
+	if (writer->pads_to_pages)
+		packet.padding = -packet.size % (4 * TR_KIB);
 	if (writer->indexed)
 		packet.index =
 			(struct tr_index_entry){ .packet_bits = 8 * (packet.size + packet.padding),
@@ -304,6 +307,8 @@ struct tr_records sim_script_new(const char *name)
 				 .largest_packet = 512 << sim_below(8),
 				 .large_left = sim_one_in(60) ? sim_up_to(8) : 0 };
 
+	writer.pads_to_pages = writer.largest_packet >= 32 * TR_KIB && sim_one_in(2);
+	writer.largest_packet *= writer.pads_to_pages ? 2 : 1;
 	emit(&writer,
 	     (struct tr_record){ TR_RECORD_SESSION_OPENED,
 				 .session_opened = {

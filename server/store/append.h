@@ -1,0 +1,27 @@
+/* Writes records' payloads and padding at the end of a data file, in as few calls as can be. */
+#pragma once
+
+#include "server/store/volume.h"
+
+struct tr_open_file {
+	int fd;
+	char *path;
+	bool direct; /* it is set to go around the page cache */
+};
+
+/* Records of one stream, in order. */
+struct tr_sequence {
+	const struct tr_record *const *records;
+	size_t count;
+};
+
+/* What a Packet or Metadata record takes in its file. */
+static inline uint64_t tr_stored_size(const struct tr_record *record)
+{
+	return record->payload.size +
+	       (record->kind == TR_RECORD_PACKET ? record->packet.padding : 0);
+}
+
+/* `keep_cached` is for bytes that are about to be read. A failure may leave a part written. */
+bool tr_append(struct tr_volume *volume, struct tr_open_file *file, uint64_t offset,
+	       struct tr_sequence sequence, bool keep_cached, struct tr_error *err) TR_MUST_CHECK;
