@@ -1,5 +1,6 @@
 /* An outbox's life, and the runs in which a worker tends its spool. */
 #include "client/agent/outbox_internal.h"
+#include "client/agent/spool_file.h"
 #include "common/base/log.h"
 
 #include <errno.h>
@@ -7,6 +8,7 @@
 #define UPKEEP_MS 2000
 #define MAX_FILE_SIZE ((uint64_t)4 * TR_MIB)
 #define FILES_PER_SPOOL 16
+#define MAX_READ (3 * TR_MIB)
 
 void tr_outbox_poke(struct tr_outbox *outbox)
 {
@@ -47,6 +49,26 @@ uint64_t tr_outbox_await(struct tr_outbox *outbox)
 	return outbox->awaited;
 }
 
+/* More than the run appended, or a busy source would fill the spool while the link is idle. */
+static bool read_batches(struct tr_spool *spool, struct tr_spool_run *run, uint64_t appended,
+			 struct tr_error *err)
+{
+	struct tr_batch_header header;
+
+	for (uint64_t next = run->read_from;
+	     next >= run->status.oldest && next < run->status.end;) {
+		size_t before = tr_buffer_size(&run->batches);
+		if (before > TR_MIN(2 * appended, MAX_READ))
+			break;
+		if (!tr_spool_read(spool, next, &run->batches, err))
+			return false;
+		struct tr_cursor added = tr_cursor_over(tr_buffer_bytes(&run->batches));
+		for (tr_take(&added, before); tr_take_batch(&added, &header).size > 0;)
+			next++;
+	}
+	return true;
+}
+
 static void tend_spool(void *context)
 {
 	struct tr_outbox *outbox = context;
@@ -58,9 +80,11 @@ static void tend_spool(void *context)
 		run->read_error = err;
 		return;
 	}
+	uint64_t bytes_before = tr_spool_status(spool).bytes;
 	/* Each is tried whatever became of the one before. */
 	if ((run->drafts.count > 0 || run->retry) && !tr_spool_append(spool, &run->drafts, &err))
 		run->write_error = err;
+	uint64_t appended = tr_spool_status(spool).bytes - bytes_before;
 	if (run->release_to > 0 && !tr_spool_release(spool, run->release_to, &err))
 		run->write_error = err;
 	if (run->start_successor && !tr_spool_start_successor(spool, &err))
@@ -68,8 +92,7 @@ static void tend_spool(void *context)
 	if (run->sync && !tr_spool_sync(spool, &err))
 		run->write_error = err;
 	run->status = tr_spool_status(spool);
-	if (run->read_from >= run->status.oldest && run->read_from < run->status.end &&
-	    run->read_from > 0 && !tr_spool_read(spool, run->read_from, &run->batches, &err))
+	if (run->read_from > 0 && !read_batches(spool, run, appended, &err))
 		run->read_error = err;
 	if (run->read_error.fault)
 		run->status = tr_spool_status(spool);
@@ -162,6 +185,7 @@ static void on_run_done(void *context)
 	tr_buffer_free(&run->batches);
 	tr_drafts_free(&run->drafts);
 	tr_outbox_account(outbox);
+	tr_outbox_tell_source(outbox, NULL); /* A ring frees its slots once they are spooled. */
 	advance(outbox);
 }
 
