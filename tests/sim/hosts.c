@@ -4,6 +4,7 @@
 #include "client/agent/presence.h"
 #include "common/base/log.h"
 #include "common/io/fs.h"
+#include "common/io/program.h"
 #include "server/admin/peers.h"
 #include "server/ingest/plain.h"
 #include "server/ingest/restore.h"
@@ -39,6 +40,16 @@ struct ssl_st *tr_identity_connect(const struct tr_identity *identity)
 {
 	(void)identity;
 	return NULL;
+}
+
+void tr_program_run(struct tr_loop *loop, const char *const *argv, uint64_t timeout_ms,
+		    tr_program_callback *callback, void *context)
+{
+	(void)loop;
+	(void)timeout_ms;
+	(void)callback;
+	(void)context;
+	sim_require(false, "the agent runs %s, though nobody asked for a snapshot", argv[0]);
 }
 
 bool tr_peers_is_enrolled(struct tr_peers *peers, const char *name)
