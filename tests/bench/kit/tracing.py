@@ -1,0 +1,82 @@
+"""Cases with real LTTng and a real program. Each takes the lab and yields its results."""
+
+import functools
+import re
+import statistics
+import threading
+
+from live_latency import WARM_UP_SECONDS, measure
+from rig.lttng import Session
+
+from . import routes
+from .gauges import KIB, MIB, bytes_received
+from .lab import Load
+from .report import Result
+from .samples import trace_allocations
+
+EVENTS_PER_SECOND = 600000
+EVENTS = 4 * EVENTS_PER_SECOND
+FLOOD = Load(MIB, senders=1, streams=4, packets=4096)
+FLOOD_SECONDS = 1.5  # Less than the flood takes.
+
+
+def _percent_discarded(lab, make_route):
+    """With LTTng's default buffers, which discard rather than make the program wait."""
+    with lab.rig() as rig:
+        route = make_route(rig)
+        tracer = rig.tracer()
+        tracer.lttng("create", "test", f"--set-url={route.url}")
+        tracer.lttng("enable-event", "--userspace", "ticker:*")
+        session = Session(tracer, "test")
+        session.start()
+        tracer.emit(EVENTS, rate=EVENTS_PER_SECOND)
+        session.destroy()
+        counts = rig.run("babeltrace2", route.relay.output, "--component=sink.utils.counter",
+                         "--params=step=+0").stdout
+        return 100 * (1 - int(re.search(r"(\d+) Event message", counts)[1]) / EVENTS)
+
+
+def discards(lab):
+    ours, stock = lab.take_turns(*(functools.partial(_percent_discarded, lab, route)
+                                   for route in (routes.agent_far, routes.stock_far)))
+    yield Result(f"{EVENTS_PER_SECOND:,} real events a second over that link", "% discarded", ours,
+                 stock, at_most=0)
+
+
+def _sizes(lab):
+    with lab.rig() as rig:
+        route = routes.through_agent(rig)
+        session = trace_allocations(rig.tracer(), route.url, "test", 512 * KIB)
+        on_the_wire = bytes_received(rig, route.relay.port)
+        session.destroy()
+        assert rig.run("babeltrace2", route.relay.output, "-o", "dummy").stderr == ""
+        stored = sum(path.stat().st_size for path in route.relay.output.glob("**/64-bit/*")
+                     if path.is_file())
+        return stored / MIB, on_the_wire / MIB
+
+
+def wire(lab):
+    stored, on_the_wire = zip(*lab.repeat(lambda: _sizes(lab)))
+    yield Result("A real trace as stored, beside its bytes on the wire", "MiB", stored,
+                 on_the_wire, at_least=6, chart_label="bytes on the wire")
+
+
+def _delays(lab, make_route, flooded):
+    with lab.rig() as rig:
+        route = make_route(rig)
+        flood = lab.sender(rig, route.ports, FLOOD) if flooded else None
+        delays = measure(rig, lambda _: (route.relay, route.url), FLOOD_SECONDS,
+                         flood and threading.Timer(WARM_UP_SECONDS, flood.start).start)
+        if flood:
+            flood.wait_until_stored()
+            flood.finish(route.relay.output)
+        return statistics.median(delays), statistics.quantiles(delays, n=100)[98]
+
+
+def fairness(lab):
+    one_loop = functools.partial(routes.plain, options=["--threads", "1", "--live-hold"])
+    flooded, alone = lab.take_turns(lambda: _delays(lab, one_loop, True),
+                                    lambda: _delays(lab, one_loop, False))
+    for name, place in ("A quiet live session on a flooded loop, beside alone", 0), ("the same", 1):
+        yield Result(name, ("median ms", "p99 ms")[place],
+                     *([delays[place] for delays in runs] for runs in (flooded, alone)))
