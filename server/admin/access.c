@@ -15,6 +15,7 @@ static const struct rule {
 	{ TRACERELAY__MESSAGE__BODY_STATUS, TRACER | VIEWER | ADMIN, "ask for the status" },
 	{ TRACERELAY__MESSAGE__BODY_LIST_SESSIONS, VIEWER | ADMIN, "list the sessions" },
 	{ TRACERELAY__MESSAGE__BODY_LIST_STREAMS, VIEWER | ADMIN, "list a session's streams" },
+	{ TRACERELAY__MESSAGE__BODY_SUBSCRIBE, VIEWER | ADMIN, "follow a session" },
 	{ TRACERELAY__MESSAGE__BODY_LIST_FILES, VIEWER | ADMIN, "pull a session" },
 	{ TRACERELAY__MESSAGE__BODY_LIST_ACTIVITY, VIEWER | ADMIN, "list a session's activity" },
 	{ TRACERELAY__MESSAGE__BODY_READ_CLOCK, TRACER | VIEWER | ADMIN, "ask for the time" },
