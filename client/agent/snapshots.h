@@ -15,4 +15,4 @@ struct tr_snapshots *tr_snapshots_new(struct tr_agent *agent, tr_snapshots_reply
 void tr_snapshots_free(struct tr_snapshots *snapshots);
 
 /* Each request gets one reply, from within this call or later. */
-void tr_snapshots_take(struct tr_snapshots *snapshots, const Tracerelay__Snapshot *request);
+void tr_snapshots_take(struct tr_snapshots *snapshots, const Tracerelay__Snapshot *message);

@@ -14,6 +14,11 @@ static inline int64_t tr_clock_ns(clockid_t clock)
 	return (int64_t)now.tv_sec * TR_SECOND_NS + now.tv_nsec;
 }
 
+static inline uint64_t tr_monotonic_ms(void)
+{
+	return (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000;
+}
+
 /* These stop at the ends of the type's range. */
 
 static inline int64_t tr_time_add(int64_t a, int64_t b)
