@@ -98,6 +98,9 @@ static bool names_a_host(const struct tr_selection *all, const char *word)
 	for (size_t i = 0; i < all->count; i++)
 		if (has_host(all->sessions[i], word))
 			return true;
+	for (size_t i = 0; i < all->agent_count; i++)
+		if (fnmatch(word, all->agents[i]->name, 0) == 0)
+			return true;
 	return false;
 }
 
