@@ -16,13 +16,14 @@ static const struct {
 	{ "flush", tr_flush_command, "wait until the relay has all that the agent took" },
 	{ "invite", tr_invite_command, "make a token with which one machine can join the relay" },
 	{ "join", tr_join_command, "enrol this machine with a relay" },
-	{ "ls", tr_ls_command, "list the relay's sessions, with their sizes and gaps" },
+	{ "ls", tr_ls_command, "list hosts and sessions, with their rates, lag and losses" },
 	{ "peers", tr_peers_command, "list who is invited, known and connected" },
 #ifdef TR_WITH_PERF
 	{ "perf", tr_perf_command, "send the kernel's tracepoints and samples to the relay" },
 #endif
 	{ "pull", tr_pull_command, "copy a session's CTF files from the relay" },
 	{ "revoke", tr_revoke_command, "cut a peer off at once" },
+	{ "snapshot", tr_snapshot_command, "have a host's flight recorder send what it holds" },
 	{ "status", tr_status_command, "say whether the relay or agent is serving" },
 #ifdef TR_WITH_VIEWER
 	{ "track", tr_track_command, "pair begin and end events, and act on the slow ones" },
