@@ -1,4 +1,4 @@
-#include "server/admin/histogram.h"
+#include "server/admin/timeline.h"
 
 #include "common/io/fs.h"
 #include "server/store/layout.h"
@@ -45,8 +45,8 @@ struct amount {
 };
 
 struct walk {
-	const struct tr_histogram *histogram;
-	const struct tr_histogram_source *source;
+	const struct tr_timeline *timeline;
+	const struct tr_timeline_source *source;
 	struct tr_error *err;
 	bool failed; /* sticks, and packets then read as zeros */
 	uint64_t work;
@@ -139,32 +139,32 @@ static struct amount advance_to(struct walk *walk, int64_t time)
 	return step;
 }
 
-static int64_t end_of_bucket(const struct tr_histogram *histogram, size_t bucket)
+static int64_t end_of_bucket(const struct tr_timeline *timeline, size_t bucket)
 {
-	uint64_t range = (uint64_t)(histogram->end_ns - histogram->begin_ns);
+	uint64_t range = (uint64_t)(timeline->end_ns - timeline->begin_ns);
 
-	return histogram->begin_ns + (int64_t)TR_MIN((bucket + 1) * histogram->bucket_ns, range);
+	return timeline->begin_ns + (int64_t)TR_MIN((bucket + 1) * timeline->bucket_ns, range);
 }
 
 static void count_file(struct walk *walk)
 {
-	const struct tr_histogram *histogram = walk->histogram;
+	const struct tr_timeline *timeline = walk->timeline;
 	const struct file *file = walk->file;
 	struct packet first = packet_at(walk, 0);
-	int64_t start = TR_MAX(TR_MIN(first.begin_ns, first.end_ns), histogram->begin_ns);
-	uint64_t bucket = (uint64_t)(start - histogram->begin_ns) / histogram->bucket_ns;
+	int64_t start = TR_MAX(TR_MIN(first.begin_ns, first.end_ns), timeline->begin_ns);
+	uint64_t bucket = (uint64_t)(start - timeline->begin_ns) / timeline->bucket_ns;
 
 	/* What was discarded before this file belongs to packets that are gone. */
 	if (file->first_packet != walk->done_packets ||
 	    (file->first_packet == 0 && walk->source->is_successor))
 		walk->counters.events_discarded = first.entry.events_discarded;
 	walk->done_packets = file->first_packet + file->packets;
-	advance_to(walk, histogram->begin_ns);
-	for (; bucket < histogram->buckets && walk->passed.packets < file->packets; bucket++) {
-		struct amount step = advance_to(walk, end_of_bucket(histogram, (size_t)bucket));
-		histogram->packets[bucket] += step.packets;
-		histogram->bytes[bucket] += step.bytes;
-		histogram->events_discarded[bucket] += step.events_discarded;
+	advance_to(walk, timeline->begin_ns);
+	for (; bucket < timeline->buckets && walk->passed.packets < file->packets; bucket++) {
+		struct amount step = advance_to(walk, end_of_bucket(timeline, (size_t)bucket));
+		timeline->packets[bucket] += step.packets;
+		timeline->bytes[bucket] += step.bytes;
+		timeline->events_discarded[bucket] += step.events_discarded;
 		walk->work += bucket % BUCKETS_PER_WORK == 0;
 	}
 }
@@ -227,11 +227,10 @@ static bool visit(struct walk *walk, const struct look *look, const struct file 
 	return holds;
 }
 
-bool tr_histogram_fill(const struct tr_histogram *histogram,
-		       const struct tr_histogram_source *source, uint64_t *work,
-		       struct tr_error *err)
+bool tr_timeline_fill(const struct tr_timeline *timeline, const struct tr_timeline_source *source,
+		      uint64_t *work, struct tr_error *err)
 {
-	struct walk walk = { histogram, source, .err = err };
+	struct walk walk = { timeline, source, .err = err };
 	struct look look;
 	int waits = 0;
 

@@ -7,7 +7,7 @@
 #include "server/registry/catalog.h"
 
 /* Its owner sets all of it. The range includes its begin, but not its end. */
-struct tr_histogram {
+struct tr_timeline {
 	int64_t begin_ns;
 	int64_t end_ns;
 	uint64_t bucket_ns;
@@ -19,7 +19,7 @@ struct tr_histogram {
 	uint64_t *events_discarded;
 };
 
-struct tr_histogram_source {
+struct tr_timeline_source {
 	int output_fd;
 	struct tr_catalog *catalog;
 	const struct tr_stream *stream;
@@ -28,6 +28,5 @@ struct tr_histogram_source {
 };
 
 /* Blocks. Adds to `work` about the microseconds that this costs while the files are cached. */
-bool tr_histogram_fill(const struct tr_histogram *histogram,
-		       const struct tr_histogram_source *source, uint64_t *work,
-		       struct tr_error *err) TR_MUST_CHECK;
+bool tr_timeline_fill(const struct tr_timeline *timeline, const struct tr_timeline_source *source,
+		      uint64_t *work, struct tr_error *err) TR_MUST_CHECK;
