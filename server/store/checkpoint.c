@@ -1,5 +1,6 @@
 /* Writing checkpoints: the store's changes, or all that it knows, as an entry of its journal. */
 #include "proto/record_codec.h"
+#include "server/store/flow.h"
 #include "server/store/internal.h"
 
 /* An entry under construction, with the memory that it points to. */
@@ -111,6 +112,7 @@ static void add_stream(struct draft *draft, const struct tr_stream *stream)
 	state->has_class = stream->progress.has_class;
 	state->class_id = stream->progress.class_id;
 	state->last_serial = stream->last_serial;
+	tr_stream_flow_save(stream, state);
 	state->appending = stream->segment != NULL;
 	for (const struct tr_segment *segment = tr_changes_first_segment(stream, draft->everything);
 	     segment; segment = tr_segment_after(segment))
@@ -154,6 +156,7 @@ static void add_totals(tr_checkpoint *entry, const struct tr_totals *totals)
 	entry->total_gaps = totals->gaps;
 	entry->total_gap_packets = totals->gap_packets;
 	entry->total_gap_bytes = totals->gap_bytes;
+	tr_totals_flow_save(totals, entry);
 }
 
 static void free_draft(struct draft *draft)

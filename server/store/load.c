@@ -1,6 +1,7 @@
 /* Reading checkpoints. A journal is checked like a peer's input: anyone may have put it there. */
 #include "common/base/text.h"
 #include "proto/record_codec.h"
+#include "server/store/flow.h"
 #include "server/store/internal.h"
 
 #include <string.h>
@@ -134,6 +135,7 @@ static bool load_stream(struct tr_store *store, const Tracerelay__Journal__Strea
 									    ? state->last_serial
 									    : 0,
 						 .closed = state->closed };
+	tr_stream_flow_load(stream, state);
 	stream->last_serial = TR_MAX(stream->last_serial, state->last_serial);
 	tr_stream_enter_chunk(stream, chunk);
 	if (state->appending && chunk)
@@ -179,12 +181,15 @@ static bool take_steps(struct tr_store *store, tr_checkpoint *entry, struct tr_e
 
 static struct tr_totals totals_of(const tr_checkpoint *entry)
 {
-	return (struct tr_totals){ .bytes = entry->total_bytes,
-				   .packets = entry->total_packets,
-				   .gaps = entry->total_gaps,
-				   .gap_packets = entry->total_gap_packets,
-				   .gap_bytes = entry->total_gap_bytes,
-				   .cut_short = entry->cut_short };
+	struct tr_totals totals = { .bytes = entry->total_bytes,
+				    .packets = entry->total_packets,
+				    .gaps = entry->total_gaps,
+				    .gap_packets = entry->total_gap_packets,
+				    .gap_bytes = entry->total_gap_bytes,
+				    .cut_short = entry->cut_short };
+
+	tr_totals_flow_load(&totals, entry);
+	return totals;
 }
 
 static bool load_lists(struct tr_store *store, const tr_checkpoint *entry, struct tr_error *err)

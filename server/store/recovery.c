@@ -1,5 +1,6 @@
 /* Brings a session's files back in line with its journal, after a crash or a disk fault. */
 #include "common/base/random.h"
+#include "server/store/flow.h"
 #include "server/store/internal.h"
 
 #include <errno.h>
@@ -78,7 +79,8 @@ static bool measure_by_index(struct tr_store *store, struct tr_segment *segment,
 	bool measured = true;
 	if (segment->packets > 0) {
 		int fd = tr_fs_open(store->volume->fd, index_path, O_RDONLY, 0, err);
-		measured = fd >= 0 && find_last_packet(segment, fd, index_path, data_size, err);
+		measured = fd >= 0 && find_last_packet(segment, fd, index_path, data_size, err) &&
+			   tr_store_replay_flow(store, segment, fd, index_path, err);
 		tr_fs_close(fd);
 	}
 	stream->progress.packets = segment->first_packet + segment->packets;
