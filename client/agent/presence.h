@@ -1,4 +1,7 @@
-/* The agent's control connection: shows the relay that it is there, and the log how the link is. */
+/*
+ * The agent's control connection: shows the relay that it is there and the log how the link is,
+ * measures the relay's clock, and takes its requests for snapshots.
+ */
 #pragma once
 
 #include "client/agent/agent.h"

@@ -1,7 +1,9 @@
 #include "client/agent/uplink.h"
 
+#include "common/base/clock.h"
 #include "common/base/random.h"
 #include "common/io/dial.h"
+#include "proto/record_codec.h"
 
 #define FIRST_PAUSE_MS ((uint64_t)200)
 #define LONGEST_PAUSE_MS ((uint64_t)10000)
@@ -16,6 +18,7 @@ struct tr_uplink {
 	uint64_t pause_ms;
 	struct tr_dial *dial;
 	struct tr_channel *channel;
+	int64_t greeted_at_ns;
 	bool welcomed;
 	uint64_t welcomed_at_ms;
 };
@@ -35,6 +38,23 @@ static void go_down(struct tr_uplink *uplink, const struct tr_error *why)
 	uplink->ops->on_down(uplink->owner, why);
 }
 
+/* A spooled session can be delivered before the control connection has measured anything. */
+static void take_welcome(struct tr_uplink *uplink, const Tracerelay__Welcome *welcome)
+{
+	struct tr_relay_clock *relay_clock = &uplink->agent->relay_clock;
+
+	uplink->welcomed = true;
+	uplink->welcomed_at_ms = tr_loop_now_ms(uplink->agent->loop);
+	tr_relay_clock_add_sample(relay_clock, uplink->greeted_at_ns, welcome->time_ns,
+				  tr_clock_ns(CLOCK_MONOTONIC));
+	if (!welcome->session || welcome->session->state != TRACERELAY__SESSION_STATUS__STATE__OPEN)
+		return;
+	struct tr_host_clock clock = tr_relay_clock_compare(relay_clock);
+	Tracerelay__HostClock body = tr_host_clock_encode(&clock);
+	tr_channel_send(uplink->channel,
+			&(Tracerelay__Message)TR_MESSAGE(HOST_CLOCK, host_clock, &body));
+}
+
 static bool take_message(struct tr_uplink *uplink, const Tracerelay__Message *message,
 			 struct tr_error *err)
 {
@@ -44,8 +64,7 @@ static bool take_message(struct tr_uplink *uplink, const Tracerelay__Message *me
 		return false;
 	}
 	if (!uplink->welcomed)
-		uplink->welcomed_at_ms = tr_loop_now_ms(uplink->agent->loop);
-	uplink->welcomed = true;
+		take_welcome(uplink, message->welcome);
 	return uplink->ops->on_message(uplink->owner, message, err);
 }
 
@@ -123,6 +142,7 @@ void tr_uplink_send_hello(struct tr_uplink *uplink, Tracerelay__SessionOffer *of
 	hello.version = TR_LINK_VERSION;
 	hello.software = (char *)PACKAGE_STRING;
 	hello.session = offer;
+	uplink->greeted_at_ns = tr_clock_ns(CLOCK_MONOTONIC);
 	tr_channel_send(uplink->channel, &message);
 }
 
