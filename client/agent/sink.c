@@ -4,8 +4,9 @@
 #include "common/base/random.h"
 #include "common/base/units.h"
 
-#define MAX_QUEUED \
-	(4 * TR_MIB) /* for the compressor and the local disk, which may slow the source */
+/* For the compressor and the local disk, which may slow the source. */
+#define MAX_QUEUED (2 * TR_MIB)
+
 #define MIN_RESERVE ((uint64_t)TR_MIB)
 #define RESERVE_SHARE 8
 #define FLOWING_ALLOWANCE ((uint64_t)16 * TR_MIB)

@@ -192,6 +192,7 @@ static bool run(struct service *service, struct tr_error *err)
 
 	CDS_INIT_LIST_HEAD(&agent->outboxes);
 	CDS_INIT_LIST_HEAD(&agent->recorders);
+	tr_blobs_recycle(true);
 	agent->loop = tr_loop_new(0);
 	agent->workers = tr_workers_new(WORKERS, (struct tr_thread_hooks){ 0 });
 	bool restored = tr_outboxes_restore(agent, err);
