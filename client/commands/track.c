@@ -183,6 +183,7 @@ static void keep_house(struct run *run)
 {
 	uint64_t now = (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000;
 
+	tr_tracker_settle(run->tracker);
 	if (must_reload)
 		reload(run);
 	if (now >= run->tend_at_ms) {

@@ -81,8 +81,7 @@ void tr_pairing_free(struct tr_pairing *pairing)
 {
 	tr_pairing_finish(pairing);
 	for (size_t i = 0; i < pairing->lane_count; i++)
-		while (pairing->lanes[i].begins.oldest)
-			close_begin(pairing, &pairing->lanes[i], pairing->lanes[i].begins.oldest);
+		tr_pool_abandon(&pairing->begins, &pairing->lanes[i].begins);
 	tr_pool_free(&pairing->begins);
 	tr_pool_free(&pairing->early_ends);
 	free(pairing->lanes);
@@ -229,6 +228,11 @@ static bool meet_early_end(struct tr_pairing *pairing, struct lane *lane,
 		raise_alert(pairing, &alert);
 	tr_pool_remove(&pairing->early_ends, &lane->early_ends, number);
 	return true;
+}
+
+void tr_pairing_expect(const struct tr_pairing *pairing, uint32_t lane, const struct tr_key *key)
+{
+	tr_pool_prefetch(&pairing->begins, lane, key);
 }
 
 void tr_pairing_begin(struct tr_pairing *pairing, uint32_t lane_number, const struct tr_key *key,

@@ -80,6 +80,9 @@ const struct tr_tally *tr_pairing_tally(const struct tr_pairing *pairing);
 /* Advancing the lane beyond this time will do something. It may be TR_NEVER. */
 int64_t tr_pairing_deadline(const struct tr_pairing *pairing, uint32_t lane);
 
+/* A hint that this key comes soon. */
+void tr_pairing_expect(const struct tr_pairing *pairing, uint32_t lane, const struct tr_key *key);
+
 /* No event before `time` will follow. Call it before each of the four below. */
 void tr_pairing_advance(struct tr_pairing *pairing, uint32_t lane, int64_t time);
 

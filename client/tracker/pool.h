@@ -30,8 +30,8 @@ struct tr_moment {
 /* Places are numbered from 1, and 0 is none. */
 struct tr_place {
 	struct tr_moment moment;
-	uint32_t older, newer; /* in its queue */
-	uint32_t before, next; /* in its hash chain */
+	uint32_t older, newer;		 /* in its queue */
+	uint32_t older_twin, newer_twin; /* with the same key */
 	uint32_t hash;
 	uint32_t more_key; /* the place that holds the rest of a long key */
 	uint16_t key_size : 14;
@@ -45,10 +45,16 @@ struct tr_queue {
 	uint32_t oldest, newest;
 };
 
+/* With the hash here, a search touches no place but the one that it finds. */
+struct tr_slot {
+	uint32_t hash;
+	uint32_t newest;
+};
+
 struct tr_pool {
 	struct tr_place *places; /* moves when the pool grows */
-	uint32_t *chains;
-	uint32_t chain_mask;
+	struct tr_slot *slots;	 /* one in use for each key, and twice as many as places */
+	uint32_t slot_mask;
 	uint32_t capacity;
 	uint32_t maximum;
 	uint32_t touched; /* places above this one were never used, and take no memory yet */
@@ -67,12 +73,17 @@ struct tr_lookup tr_pool_lookup(uint32_t lane, const struct tr_key *key);
 
 void tr_pool_init(struct tr_pool *pool, uint32_t maximum);
 
-/* Its queues must be empty. */
+/* Each queue must be empty or abandoned, which lets go of its witnesses, before the pool is freed.
+ */
+void tr_pool_abandon(const struct tr_pool *pool, const struct tr_queue *queue);
 void tr_pool_free(struct tr_pool *pool);
 
 /* Returns its place at the queue's end, or 0 if the pool is full. */
 uint32_t tr_pool_add(struct tr_pool *pool, struct tr_queue *queue, const struct tr_lookup *lookup,
 		     const struct tr_moment *moment);
+
+/* Starts to fetch the key's slot from memory, if the pool is too large for the cache. */
+void tr_pool_prefetch(const struct tr_pool *pool, uint32_t lane, const struct tr_key *key);
 
 /* The newest with this key, or 0. */
 uint32_t tr_pool_find(const struct tr_pool *pool, const struct tr_lookup *lookup);

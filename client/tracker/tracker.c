@@ -1,7 +1,6 @@
 #include "client/tracker/tracker.h"
 
-#include "client/tracker/actions.h"
-#include "client/tracker/matcher.h"
+#include "client/tracker/steps.h"
 #include "client/tracker/witnesses.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
@@ -13,21 +12,11 @@
 
 #define ACTION_POLL_MS 5
 
-/* A rule at work. */
-struct duty {
-	const struct tr_rule *rule;
-	bool json;
-	struct tr_pairing *pairing;
-	struct tr_actions *actions;
-	bool told_skipped;
-	bool told_hosts;
-};
-
 struct tr_tracker {
 	bool json;
 	const char *state;
 	struct tr_rules rules;
-	struct duty *duties[TR_MAX_RULES];
+	struct tr_steps steps;
 	struct tr_matcher *matcher;
 	struct tr_witnesses witnesses;
 	struct tr_progress progress;
@@ -39,16 +28,17 @@ struct tr_tracker {
 
 static void on_alert(void *context, const struct tr_alert *alert)
 {
-	struct duty *duty = context;
+	struct tr_duty *duty = context;
 
 	(duty->json ? tr_print_alert_json : tr_print_alert)(stdout, duty->rule, alert);
 	putchar('\n');
-	tr_actions_fire(duty->actions, duty->rule, alert, (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000);
+	tr_actions_fire(duty->actions, duty->rule, alert,
+			(uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000);
 }
 
-static struct duty *new_duty(struct tr_tracker *tracker, const struct tr_rule *rule)
+static struct tr_duty *new_duty(struct tr_tracker *tracker, const struct tr_rule *rule)
 {
-	struct duty *duty = tr_new(struct duty);
+	struct tr_duty *duty = tr_new(struct tr_duty);
 
 	duty->json = tracker->json;
 	duty->pairing = tr_pairing_new(&rule->limits, rule->across_hosts, on_alert, duty);
@@ -58,7 +48,7 @@ static struct duty *new_duty(struct tr_tracker *tracker, const struct tr_rule *r
 	return duty;
 }
 
-static void free_duty(struct duty *duty)
+static void free_duty(struct tr_duty *duty)
 {
 	duty->actions->retired = true;
 	tr_pairing_free(duty->pairing);
@@ -66,13 +56,13 @@ static void free_duty(struct duty *duty)
 }
 
 /* Takes it out of the tracker. */
-static struct duty *inherit_duty(struct tr_tracker *tracker, struct tr_rule *rule)
+static struct tr_duty *inherit_duty(struct tr_tracker *tracker, struct tr_rule *rule)
 {
 	for (size_t i = 0; i < tracker->rules.count; i++) {
-		struct duty *duty = tracker->duties[i];
+		struct tr_duty *duty = tracker->steps.duties[i];
 
 		if (duty && tr_rule_inherit(rule, duty->rule)) {
-			tracker->duties[i] = NULL;
+			tracker->steps.duties[i] = NULL;
 			tr_pairing_set_limits(duty->pairing, &rule->limits);
 			return duty;
 		}
@@ -82,9 +72,10 @@ static struct duty *inherit_duty(struct tr_tracker *tracker, struct tr_rule *rul
 
 void tr_tracker_set_rules(struct tr_tracker *tracker, struct tr_rules *rules)
 {
-	struct duty *duties[TR_MAX_RULES] = { 0 };
+	struct tr_duty *duties[TR_MAX_RULES] = { 0 };
 	bool is_first = !tracker->matcher;
 
+	tr_tracker_settle(tracker);
 	for (size_t i = 0; i < rules->count; i++) {
 		duties[i] = inherit_duty(tracker, &rules->items[i]);
 		if (!duties[i])
@@ -92,7 +83,7 @@ void tr_tracker_set_rules(struct tr_tracker *tracker, struct tr_rules *rules)
 		duties[i]->rule = &rules->items[i];
 	}
 	for (size_t i = 0; i < tracker->rules.count; i++) {
-		struct duty *duty = tracker->duties[i];
+		struct tr_duty *duty = tracker->steps.duties[i];
 
 		if (duty) {
 			tr_log_info("rule %s is gone or has another key: dropped its figures, and "
@@ -101,7 +92,8 @@ void tr_tracker_set_rules(struct tr_tracker *tracker, struct tr_rules *rules)
 			free_duty(duty);
 		}
 	}
-	memcpy(tracker->duties, duties, sizeof(duties));
+	memcpy(tracker->steps.duties, duties, sizeof(duties));
+	tracker->steps.duty_count = rules->count;
 	if (!is_first)
 		tr_matcher_free(tracker->matcher);
 	tr_rules_free(&tracker->rules);
@@ -148,7 +140,7 @@ static void wait_for_actions(struct tr_tracker *tracker)
 void tr_tracker_free(struct tr_tracker *tracker)
 {
 	for (size_t i = 0; i < tracker->rules.count; i++)
-		free_duty(tracker->duties[i]);
+		free_duty(tracker->steps.duties[i]);
 	wait_for_actions(tracker);
 	tr_matcher_free(tracker->matcher);
 	tr_rules_free(&tracker->rules);
@@ -157,74 +149,15 @@ void tr_tracker_free(struct tr_tracker *tracker)
 	free(tracker);
 }
 
-/*
- * On one host a rule goes by that host's clock, and only that host's items advance it. So neither
- * an offset nor a link that is down can change its alerts.
- */
-static uint32_t lane_of(const struct duty *duty, const struct tr_witness *witness)
+static struct tr_mark mark_at(struct tr_tracker *tracker, struct tr_origin *origin, int64_t time)
 {
-	return duty->rule->across_hosts ? 0 : witness->host_number;
+	return (struct tr_mark){ tr_witness_of(&tracker->witnesses, origin), TR_MAX(time, 0),
+				 TR_MAX(tr_time_add(time, origin->clock_offset_ns), 0) };
 }
 
-static int64_t lane_time(const struct duty *duty, const struct tr_origin *origin, int64_t time)
+void tr_tracker_settle(struct tr_tracker *tracker)
 {
-	int64_t offset = duty->rule->across_hosts ? origin->clock_offset_ns : 0;
-
-	return TR_MAX(tr_time_add(time, offset), 0);
-}
-
-/* The most overdue goes first, so that the order of alerts does not depend on the beacons. */
-static void advance(struct tr_tracker *tracker, const struct tr_item *item,
-		    const struct tr_witness *witness)
-{
-	for (;;) {
-		struct duty *first = NULL;
-		int64_t first_deadline = 0;
-		int64_t most_overdue = 0;
-
-		for (size_t i = 0; i < tracker->rules.count; i++) {
-			struct duty *duty = tracker->duties[i];
-			int64_t deadline =
-				tr_pairing_deadline(duty->pairing, lane_of(duty, witness));
-			int64_t overdue = lane_time(duty, item->origin, item->time_ns) - deadline;
-
-			if (overdue > most_overdue) {
-				first = duty;
-				first_deadline = deadline;
-				most_overdue = overdue;
-			}
-		}
-		if (!first)
-			return;
-		tr_pairing_advance(first->pairing, lane_of(first, witness), first_deadline + 1);
-	}
-}
-
-static void apply(const struct duty *duty, const struct tr_match *match, const struct tr_item *item,
-		  struct tr_witness *witness)
-{
-	struct tr_moment moment = { lane_time(duty, item->origin, item->time_ns),
-				    TR_MAX(item->time_ns, 0), witness };
-	uint32_t lane = lane_of(duty, witness);
-	struct tr_key key;
-
-	if (!tr_match_read(match, item->event, &key))
-		return;
-	if (match->kind == TR_SIDE_BEGIN)
-		tr_pairing_begin(duty->pairing, lane, &key, &moment);
-	else if (match->kind == TR_SIDE_END)
-		tr_pairing_end(duty->pairing, lane, &key, &moment);
-	else
-		tr_pairing_cancel(duty->pairing, lane, &key);
-}
-
-static struct tr_witness *reach(struct tr_tracker *tracker, const struct tr_item *item)
-{
-	struct tr_witness *witness = tr_witness_of(&tracker->witnesses, item->origin);
-
-	tracker->progress.time = TR_MAX(tracker->progress.time, tr_item_relay_time(item));
-	advance(tracker, item, witness);
-	return witness;
+	tr_steps_settle(&tracker->steps);
 }
 
 static bool take_event(struct tr_tracker *tracker, const struct tr_item *item, struct tr_error *err)
@@ -233,30 +166,36 @@ static bool take_event(struct tr_tracker *tracker, const struct tr_item *item, s
 
 	if (!matches)
 		return false;
-	struct tr_witness *witness = reach(tracker, item);
+	struct tr_mark mark = mark_at(tracker, item->origin, item->time_ns);
 	tracker->progress.events++;
+	if (matches->count == 0)
+		tr_steps_add(&tracker->steps, &mark, NULL, NULL);
 	for (size_t i = 0; i < matches->count; i++)
-		apply(tracker->duties[matches->items[i].rule], &matches->items[i], item, witness);
+		tr_steps_add(&tracker->steps, &mark, &matches->items[i], item->event);
 	return true;
+}
+
+static void take_time(struct tr_tracker *tracker, const struct tr_item *item)
+{
+	struct tr_mark mark = mark_at(tracker, item->origin, item->time_ns);
+
+	tr_steps_add(&tracker->steps, &mark, NULL, NULL);
 }
 
 static void take_loss(struct tr_tracker *tracker, const struct tr_item *item)
 {
-	const struct tr_witness *witness = reach(tracker, item);
+	struct tr_mark end = mark_at(tracker, item->origin, TR_MAX(item->end_ns, item->time_ns));
 
+	take_time(tracker, item);
+	tr_steps_lose(&tracker->steps, &end);
 	tracker->progress.losses++;
-	for (size_t i = 0; i < tracker->rules.count; i++) {
-		const struct duty *duty = tracker->duties[i];
-
-		tr_pairing_lose(duty->pairing, lane_of(duty, witness),
-				lane_time(duty, item->origin, TR_MAX(item->end_ns, item->time_ns)));
-	}
 }
 
 bool tr_tracker_take(struct tr_tracker *tracker, const struct tr_item *item, struct tr_error *err)
 {
 	if (item->kind == TR_ITEM_EVENT)
 		return take_event(tracker, item, err);
+	tr_tracker_settle(tracker);
 	if (item->stream && !tr_matcher_survey(tracker->matcher, item->stream, err))
 		return false;
 	switch (item->kind) {
@@ -266,7 +205,7 @@ bool tr_tracker_take(struct tr_tracker *tracker, const struct tr_item *item, str
 		take_loss(tracker, item);
 		break;
 	case TR_ITEM_INACTIVITY:
-		reach(tracker, item);
+		take_time(tracker, item);
 		break;
 	case TR_ITEM_SESSION_END:
 		tr_witnesses_dismiss(&tracker->witnesses, item->origin);
@@ -281,7 +220,7 @@ bool tr_tracker_take(struct tr_tracker *tracker, const struct tr_item *item, str
 	return true;
 }
 
-static void warn_of_trouble(struct duty *duty, size_t host_count)
+static void warn_of_trouble(struct tr_duty *duty, size_t host_count)
 {
 	const struct tr_tally *tally = tr_pairing_tally(duty->pairing);
 	const struct tr_rule *rule = duty->rule;
@@ -307,7 +246,7 @@ void tr_tracker_tend(struct tr_tracker *tracker)
 {
 	tend_actions(tracker);
 	for (size_t i = 0; i < tracker->rules.count; i++)
-		warn_of_trouble(tracker->duties[i], tracker->witnesses.host_count);
+		warn_of_trouble(tracker->steps.duties[i], tracker->witnesses.host_count);
 }
 
 void tr_tracker_warn_of_names(struct tr_tracker *tracker)
@@ -315,7 +254,7 @@ void tr_tracker_warn_of_names(struct tr_tracker *tracker)
 	tr_matcher_warn(tracker->matcher);
 }
 
-static struct tr_standing standing_of(const struct duty *duty)
+static struct tr_standing standing_of(const struct tr_duty *duty)
 {
 	return (struct tr_standing){ duty->rule, tr_pairing_tally(duty->pairing),
 				     &duty->actions->tally };
@@ -324,10 +263,10 @@ static struct tr_standing standing_of(const struct duty *duty)
 void tr_tracker_summarize(const struct tr_tracker *tracker, bool final)
 {
 	for (size_t i = 0; i < tracker->rules.count; i++) {
-		struct tr_standing standing = standing_of(tracker->duties[i]);
+		struct tr_standing standing = standing_of(tracker->steps.duties[i]);
 
 		if (tracker->json)
-			tr_print_summary_json(stdout, &standing, tracker->progress.time, final);
+			tr_print_summary_json(stdout, &standing, tracker->steps.time, final);
 		else
 			tr_print_summary(stdout, &standing);
 	}
@@ -338,16 +277,18 @@ void tr_tracker_publish(const struct tr_tracker *tracker, struct tr_metrics *met
 	struct tr_standing standings[TR_MAX_RULES];
 	struct tr_progress progress = tracker->progress;
 
+	progress.time = tracker->steps.time;
 	progress.link_up = link_up;
 	for (size_t i = 0; i < tracker->rules.count; i++)
-		standings[i] = standing_of(tracker->duties[i]);
+		standings[i] = standing_of(tracker->steps.duties[i]);
 	tr_metrics_publish(metrics, &progress, standings, tracker->rules.count);
 }
 
 bool tr_tracker_finish(struct tr_tracker *tracker, bool whole)
 {
+	tr_tracker_settle(tracker);
 	for (size_t i = 0; i < tracker->rules.count; i++)
-		tr_pairing_finish(tracker->duties[i]->pairing);
+		tr_pairing_finish(tracker->steps.duties[i]->pairing);
 	wait_for_actions(tracker);
 	tr_tracker_tend(tracker);
 	tr_tracker_summarize(tracker, true);

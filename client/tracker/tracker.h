@@ -22,6 +22,9 @@ void tr_tracker_set_rules(struct tr_tracker *tracker, struct tr_rules *rules);
 bool tr_tracker_take(struct tr_tracker *tracker, const struct tr_item *item,
 		     struct tr_error *err) TR_MUST_CHECK;
 
+/* Events take effect in batches. This ends the batch: call it whenever no item is at hand. */
+void tr_tracker_settle(struct tr_tracker *tracker);
+
 /* Looks after the actions, and warns of what has gone wrong. Call it several times a second. */
 void tr_tracker_tend(struct tr_tracker *tracker);
 
