@@ -1,143 +1,100 @@
 #include "client/commands/commands.h"
 #include "client/commands/listing.h"
+#include "client/commands/listing_text.h"
 #include "client/commands/output.h"
-#include "common/base/memory.h"
+#include "client/commands/selection.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/base/units.h"
-#include "common/io/document.h"
 #include "common/io/state.h"
 
-#include <inttypes.h>
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
-#define SECONDS_LENGTH ((int)sizeof("2030-01-31T23:59:59") - 1)
+#define DEFAULT_BUCKETS 60
 
-struct widths {
-	int host;
-	int name;
+struct range_options {
+	bool activity;
+	uint64_t buckets;
+	const char *begin;
+	const char *end;
 };
 
-static uint64_t number_in(const json_t *object, const char *name)
+/* 2030-01-31T23:59:59Z, with or without a fraction of a second. Returns 0 for anything else. */
+static int64_t parse_date(const char *text)
 {
-	return (uint64_t)json_integer_value(json_object_get(object, name));
+	struct tm calendar = { 0 };
+	const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &calendar);
+	int64_t fraction = 0;
+
+	if (!rest)
+		return 0;
+	if (*rest == '.') {
+		rest++;
+		for (int64_t worth = TR_SECOND_NS / 10; isdigit((unsigned char)*rest); worth /= 10)
+			fraction += worth * (*rest++ - '0');
+	}
+	int64_t seconds = timegm(&calendar);
+	if (strcmp(rest, "Z") != 0 || seconds < 0 || seconds >= INT64_MAX / TR_SECOND_NS)
+		return 0;
+	return seconds * TR_SECOND_NS + fraction;
 }
 
-static void print_amount(const json_t *object)
+/* Leaves `time` alone if the option was not given. */
+static bool parse_time(const char *option, const char *text, int64_t *time, struct tr_error *err)
 {
-	uint64_t packets = number_in(object, "packets");
+	uint64_t number = 0;
 
-	printf("%" PRIu64 " packet%s, %s", packets, packets == 1 ? "" : "s",
-	       tr_size_text(number_in(object, "bytes")).text);
+	if (!text)
+		return true;
+	*time = tr_parse_number(text, &number, err) && number <= INT64_MAX ? (int64_t)number
+									   : parse_date(text);
+	return *time > 0 ||
+	       tr_fail(err, TR_FAULT_USAGE,
+		       "--%s: '%s' is not a time after 1970; give nanoseconds since then, or write "
+		       "it as 2030-01-31T23:59:59.5Z",
+		       option, text);
 }
 
-static void print_row(const json_t *session, struct widths widths)
+static bool choose_range(const struct range_options *options, struct tr_listing_query *query,
+			 struct tr_error *err)
 {
-	const json_t *gaps = json_object_get(session, "gaps");
-	const char *kind = *tr_json_text(session, "snapshot") ? "snapshot" : "normal";
+	if (!options->activity)
+		return (!options->begin && !options->end && options->buckets == DEFAULT_BUCKETS) ||
+		       tr_fail(err, TR_FAULT_USAGE, "--begin, --end and --buckets need --activity");
+	if (options->buckets == 0 || options->buckets > TR_MAX_BUCKETS)
+		return tr_fail(err, TR_FAULT_USAGE, "--buckets must be from 1 to %d",
+			       TR_MAX_BUCKETS);
+	query->buckets = (uint32_t)options->buckets;
+	if (!parse_time("begin", options->begin, &query->begin_ns, err) ||
+	    !parse_time("end", options->end, &query->end_ns, err))
+		return false;
+	return query->end_ns == 0 || query->end_ns > query->begin_ns ||
+	       tr_fail(err, TR_FAULT_USAGE, "--end must come after --begin");
+}
 
-	printf("%-*s  %-*s  %-9s  %-8s  %.*sZ  %10s  ", widths.host, tr_json_text(session, "host"),
-	       widths.name, tr_json_text(session, "name"), tr_json_text(session, "state"),
-	       number_in(session, "live_period_us") ? "live" : kind, SECONDS_LENGTH,
-	       tr_json_text(session, "received_at"),
-	       tr_size_text(number_in(session, "bytes")).text);
-	if (number_in(gaps, "count") == 0) {
-		puts("none");
+static void print_text(const json_t *document, const char *state, const char *pattern)
+{
+	struct tr_error why;
+
+	tr_listing_print(document);
+	if (json_array_size(json_object_get(document, "sessions")) > 0)
+		return;
+	if (!*pattern || json_array_size(json_object_get(document, "hosts")) > 0) {
+		puts("No sessions yet.");
 		return;
 	}
-	printf("%" PRIu64 " (", number_in(gaps, "count"));
-	print_amount(gaps);
-	puts(")");
+	tr_select_explain(state, pattern, &why);
+	why.text[0] = (char)toupper((unsigned char)why.text[0]);
+	puts(tr_show(why.text).text);
 }
 
-static void print_table(const json_t *sessions)
-{
-	struct widths widths = { (int)strlen("HOST"), (int)strlen("SESSION") };
-	const json_t *session = NULL;
-	size_t i = 0;
-
-	json_array_foreach(sessions, i, session) {
-		widths.host = TR_MAX(widths.host, (int)strlen(tr_json_text(session, "host")));
-		widths.name = TR_MAX(widths.name, (int)strlen(tr_json_text(session, "name")));
-	}
-	printf("%-*s  %-*s  STATE      MODE      RECEIVED                    SIZE  GAPS\n",
-	       widths.host, "HOST", widths.name, "SESSION");
-	json_array_foreach(sessions, i, session)
-		print_row(session, widths);
-}
-
-static void print_gap(const json_t *gap, int indent)
-{
-	printf("%*sgap of ", indent, "");
-	print_amount(gap);
-	printf(": %s\n", tr_json_text(gap, "reason"));
-}
-
-/* Prints the stream's gaps, and takes them off the list. */
-static void print_stream(const json_t *stream, json_t *gaps)
-{
-	printf("      %s: ", tr_json_text(stream, "name"));
-	print_amount(stream);
-	puts(json_is_true(json_object_get(stream, "closed")) ? "" : ", open");
-	for (size_t i = 0; i < json_array_size(gaps);) {
-		const json_t *gap = json_array_get(gaps, i);
-		if (strcmp(tr_json_text(gap, "stream"), tr_json_text(stream, "id")) != 0) {
-			i++;
-			continue;
-		}
-		print_gap(gap, 8);
-		json_array_remove(gaps, i);
-	}
-}
-
-static void print_set(const json_t *set, json_t *gaps)
-{
-	const json_t *channels = json_object_get(set, "channels");
-
-	printf("  %s (%s), with %s of metadata\n", tr_json_text(set, "directory"),
-	       tr_json_text(set, "kind"), tr_size_text(number_in(set, "metadata_bytes")).text);
-	for (size_t i = 0; i < json_array_size(channels); i++) {
-		const json_t *channel = json_array_get(channels, i);
-		const json_t *streams = json_object_get(channel, "streams");
-		printf("    channel %s\n", tr_json_text(channel, "name"));
-		for (size_t j = 0; j < json_array_size(streams); j++)
-			print_stream(json_array_get(streams, j), gaps);
-	}
-}
-
-static void print_tree(const json_t *session)
-{
-	const json_t *sets = json_object_get(session, "buffer_sets");
-	json_t *gaps = json_copy(json_object_get(json_object_get(session, "gaps"), "list"));
-	const char *predecessor = tr_json_text(session, "predecessor");
-
-	printf("\n%s: %s, ", tr_json_text(session, "directory"), tr_json_text(session, "format"));
-	print_amount(session);
-	printf("\n  id %s%s%s\n", tr_json_text(session, "id"), *predecessor ? ", continues " : "",
-	       predecessor);
-	for (size_t i = 0; i < json_array_size(sets); i++)
-		print_set(json_array_get(sets, i), gaps);
-	for (size_t i = 0; i < json_array_size(gaps); i++)
-		print_gap(json_array_get(gaps, i), 2);
-	json_decref(gaps);
-}
-
-static void print_text(const json_t *sessions, const char *pattern, bool streams)
-{
-	if (json_array_size(sessions) > 0)
-		print_table(sessions);
-	else if (*pattern)
-		printf("No session matches '%s'. `tracerelay ls` lists them all.\n",
-		       tr_show(pattern).text);
-	else
-		puts("No sessions yet.");
-	for (size_t i = 0; streams && i < json_array_size(sessions); i++)
-		print_tree(json_array_get(sessions, i));
-}
-
-static bool lacks_streams(const json_t *sessions)
+static bool lacks_details(const json_t *sessions)
 {
 	for (size_t i = 0; i < json_array_size(sessions); i++)
-		if (json_is_null(json_object_get(json_array_get(sessions, i), "buffer_sets")))
+		if (json_is_null(json_object_get(json_array_get(sessions, i), "buffer_sets")) ||
+		    json_is_null(json_object_get(json_array_get(sessions, i), "activity")))
 			return true;
 	return false;
 }
@@ -145,12 +102,20 @@ static bool lacks_streams(const json_t *sessions)
 int tr_ls_command(int argc, char **argv)
 {
 	const char *state = tr_state_default();
-	const char *pattern = "";
-	bool streams = false;
+	struct tr_listing_query query = { .pattern = "" };
+	struct range_options range = { .buckets = DEFAULT_BUCKETS };
 	bool json = false;
 	const struct tr_option options[] = {
 		{ "streams", 0, NULL, "also list buffer sets, channels, streams and each gap",
-		  .flag = &streams },
+		  .flag = &query.streams },
+		{ "activity", 0, NULL, "also chart each stream's bytes and losses over time",
+		  .flag = &range.activity },
+		{ "buckets", 0, "N", "cut the activity into this many steps (default 60)",
+		  .number = &range.buckets },
+		{ "begin", 0, "TIME",
+		  "chart from here: nanoseconds since 1970, or as in\n2030-01-31T23:59:59.5Z",
+		  .text = &range.begin },
+		{ "end", 0, "TIME", "chart up to here", .text = &range.end },
 		TR_JSON_OPTION(&json),
 		TR_STATE_OPTION(&state),
 		{ 0 },
@@ -160,24 +125,29 @@ int tr_ls_command(int argc, char **argv)
 		.operands = "[[HOST/]SESSION]",
 		.operand_count = 1,
 		.optional_operands = 1,
-		.description = "Lists the relay's sessions, with their state, size and gaps.\n"
-			       "HOST and SESSION may have wildcards, as in 'web*/*'.",
+		.description = "Lists the relay's hosts and sessions, with their state, size, "
+			       "rate, lag and "
+			       "losses.\nHOST and SESSION may have wildcards, as in 'web*/*'.",
 		.options = options,
 		.section = "ls",
 	};
 	struct tr_error err;
 	int status = 0;
 
-	if (!tr_options_parse(&usage, argc, argv, &pattern, &status))
+	if (!tr_options_parse(&usage, argc, argv, &query.pattern, &status))
 		return status;
-	json_t *sessions = tr_listing_fetch(state, pattern, streams, &err);
-	if (!sessions)
+	if (!choose_range(&range, &query, &err)) {
+		tr_log_error("%s", err.text);
+		return TR_EXIT_USAGE;
+	}
+	json_t *document = tr_listing_fetch(state, &query, &err);
+	if (!document)
 		return tr_command_fail(&err);
 	if (json)
-		tr_print_json(json_pack("{sO}", "sessions", sessions));
+		tr_print_json(json_incref(document));
 	else
-		print_text(sessions, pattern, streams);
-	status = lacks_streams(sessions) ? EXIT_FAILURE : EXIT_SUCCESS;
-	json_decref(sessions);
+		print_text(document, state, query.pattern);
+	status = lacks_details(json_object_get(document, "sessions")) ? EXIT_FAILURE : EXIT_SUCCESS;
+	json_decref(document);
 	return status;
 }
