@@ -6,6 +6,12 @@
 #define UST_HEADER_SIZE 76
 #define UST_SHORT_HEADER_SIZE 60 /* before LTTng 2.8 */
 
+/*
+ * A tracer reads its clock before it takes room in the buffer. If the live timer finds the buffer
+ * empty in between, that event is older than the beacon, which no viewer survives.
+ */
+#define BEACON_MARGIN_NS 250000
+
 struct tr_catalog *tr_published_load(struct tr_server *server, const char *directory,
 				     struct tr_error *err)
 {
@@ -52,10 +58,17 @@ struct tr_live_stream tr_published_stream(struct tr_stream *stream)
 					.bare_bits = bare_bits(stream) };
 }
 
+static uint64_t earliest_next_event(const struct tr_progress *now)
+{
+	uint64_t beacon = now->has_beacon ? now->beacon_time : 0;
+
+	return TR_MAX(now->end_time, beacon - TR_MIN(beacon, BEACON_MARGIN_NS));
+}
+
 struct tr_live_progress tr_published_progress(const struct tr_stream *stream)
 {
 	return (struct tr_live_progress){ .packets = stream->progress.packets,
-					  .time = tr_stream_newest_time(stream),
+					  .time = earliest_next_event(&stream->progress),
 					  .has_class = stream->progress.has_class,
 					  .class_id = stream->progress.class_id,
 					  .closed = stream->progress.closed };
