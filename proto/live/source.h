@@ -112,6 +112,9 @@ struct tr_live_source {
 				    struct tr_live_packet *packet);
 	void (*release)(void *context, void *feed, void *data);
 
+	/* Optional. The viewer has no further use for the stream. */
+	void (*forget)(void *context, void *feed, void *data);
+
 	/* `size` bytes, at most TR_LIVE_PIECE_SIZE, from within the packet that was taken. */
 	enum tr_live_result (*read)(void *context, void *feed, void *data, uint64_t ordinal,
 				    uint64_t offset, size_t size, struct tr_bytes *bytes);

@@ -106,6 +106,9 @@ static void forget_handle(struct tr_live_state *state, struct tr_live_cursor *cu
 static void free_cursor(struct tr_live_state *state, struct tr_live_cursor *cursor)
 {
 	forget_handle(state, cursor);
+	if (state->source->forget)
+		state->source->forget(state->context, cursor->trace->session->attachment.feed,
+				      cursor->stream.data);
 	cds_list_del(&cursor->link);
 	free(cursor);
 }

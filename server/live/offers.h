@@ -4,12 +4,7 @@
 #include "proto/live/source.h"
 #include "server/registry/session.h"
 
-#define TR_MAX_LISTED_SESSIONS 4096 /* the running ones first, and then the newest */
-
-/*
- * A running session is offered as NAME. Every session is offered from its start as NAME@TIME, and
- * the newest of its name also as NAME@latest.
- */
+/* As proto/live/naming.h describes. */
 void tr_offers_list(struct tr_registry *registry, tr_live_offer_visitor *visit, void *visitor);
 
 /* A reference to the offer's session, or NULL. */

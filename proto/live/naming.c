@@ -1,0 +1,119 @@
+#include "proto/live/naming.h"
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "proto/names.h"
+
+#include <string.h>
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* An offer's id is its run's number times OFFER_KINDS, plus its kind. */
+enum offer_kind {
+	OFFER_LIVE,
+	OFFER_DATED,
+	OFFER_LATEST,
+	OFFER_KINDS
+};
+
+struct listing {
+	uint32_t (*count_viewers)(uint64_t id);
+	tr_live_offer_visitor *visit;
+	void *visitor;
+};
+
+static uint64_t second_of(const struct tr_live_run *run)
+{
+	return run->received_at_ns / TR_SECOND_NS;
+}
+
+static int compare_names(const struct tr_live_run *a, const struct tr_live_run *b)
+{
+	int hosts = strcmp(a->offer.host, b->offer.host);
+
+	return hosts ? hosts : strcmp(a->offer.name, b->offer.name);
+}
+
+static int compare_ages(const struct tr_live_run *a, const struct tr_live_run *b)
+{
+	int times = COMPARE(a->received_at_ns, b->received_at_ns);
+
+	return times ? times : strcmp(a->directory, b->directory);
+}
+
+static int by_name_then_age(const void *a, const void *b)
+{
+	int names = compare_names(a, b);
+
+	return names ? names : compare_ages(a, b);
+}
+
+static int by_interest(const void *a, const void *b)
+{
+	int running = COMPARE(((const struct tr_live_run *)b)->running,
+			      ((const struct tr_live_run *)a)->running);
+
+	return running ? running : compare_ages(b, a);
+}
+
+/* Viewers merge all the sessions of one name, so each run needs a name of its own. */
+static void tell_apart(struct tr_live_run *runs, size_t count)
+{
+	qsort(runs, count, sizeof(*runs), by_name_then_age);
+	for (size_t i = 0; i < count; i++) {
+		struct tr_live_run *run = &runs[i];
+
+		run->latest = i + 1 == count || compare_names(run, run + 1) != 0;
+		if (!run->latest && second_of(run + 1) == second_of(run))
+			run[1].repeat = run->repeat + 1;
+	}
+}
+
+static void offer(const struct listing *listing, const struct tr_live_run *run,
+		  enum offer_kind kind, const char *suffix)
+{
+	struct tr_live_offer named = run->offer;
+	char name[TR_MAX_NAME + 32];
+
+	tr_text_print(name, sizeof(name), "%s%s", run->offer.name, suffix);
+	named.name = name;
+	named.id = run->offer.run * OFFER_KINDS + kind;
+	named.viewers = listing->count_viewers(named.id);
+	listing->visit(listing->visitor, &named);
+}
+
+static void offer_run(const struct listing *listing, const struct tr_live_run *run)
+{
+	struct tr_time_text time = tr_session_time_text(second_of(run));
+	char dated[48];
+
+	if (run->repeat > 0)
+		tr_text_print(dated, sizeof(dated), "@%s-%u", time.text, run->repeat + 1);
+	else
+		tr_text_print(dated, sizeof(dated), "@%s", time.text);
+	if (run->running)
+		offer(listing, run, OFFER_LIVE, "");
+	if (run->latest)
+		offer(listing, run, OFFER_LATEST, "@latest");
+	offer(listing, run, OFFER_DATED, dated);
+}
+
+void tr_live_offer_runs(struct tr_live_run *runs, size_t count,
+			uint32_t (*count_viewers)(uint64_t id), tr_live_offer_visitor *visit,
+			void *visitor)
+{
+	const struct listing listing = { count_viewers, visit, visitor };
+
+	if (count == 0)
+		return;
+	tell_apart(runs, count);
+	qsort(runs, count, sizeof(*runs), by_interest);
+	for (size_t i = 0; i < TR_MIN(count, TR_MAX_LISTED_SESSIONS); i++)
+		offer_run(&listing, &runs[i]);
+}
+
+uint64_t tr_live_run_of(uint64_t id, bool *replays)
+{
+	*replays = id % OFFER_KINDS != OFFER_LIVE;
+	return id / OFFER_KINDS;
+}

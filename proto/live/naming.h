@@ -1,0 +1,29 @@
+/* The names under which stock viewers find sessions, on a relay or through a proxy. */
+#pragma once
+
+#include "proto/live/source.h"
+
+#define TR_MAX_LISTED_SESSIONS 4096 /* the running ones first, and then the newest */
+#define TR_MAX_RUN_NUMBER (UINT64_MAX / 4)
+
+struct tr_live_run {
+	struct tr_live_offer offer; /* without its id and viewers; `run` is its number, from 1 */
+	const char *directory;
+	uint64_t received_at_ns;
+	bool running;
+
+	/* For tr_live_offer_runs() itself. */
+	unsigned repeat; /* how many of its name began earlier in that second */
+	bool latest;
+};
+
+/*
+ * A running session is offered as NAME. Every session is offered from its start as NAME@TIME, and
+ * the newest of its name also as NAME@latest. Reorders the runs.
+ */
+void tr_live_offer_runs(struct tr_live_run *runs, size_t count,
+			uint32_t (*count_viewers)(uint64_t id), tr_live_offer_visitor *visit,
+			void *visitor);
+
+/* The number of an offer's run. */
+uint64_t tr_live_run_of(uint64_t id, bool *replays);
