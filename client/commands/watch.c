@@ -2,6 +2,7 @@
 #include "client/commands/output.h"
 #include "client/viewer/filter.h"
 #include "client/viewer/render.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/io/state.h"
@@ -10,7 +11,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MAX_OPERANDS 64
@@ -40,14 +40,6 @@ struct watch {
 	bool lagging;
 };
 
-static uint64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
 /* A reader that has gone, as `head` does, is no failure. */
 static void flush(struct watch *watch)
 {
@@ -68,7 +60,7 @@ static void flush(struct watch *watch)
 		}
 	}
 	tr_buffer_clear(&watch->out);
-	watch->flushed_ms = now_ms();
+	watch->flushed_ms = tr_monotonic_ms();
 }
 
 static bool reader_has_gone(void)
@@ -82,7 +74,7 @@ static void tell_lag(struct watch *watch)
 {
 	uint64_t lag_ns = tr_events_status(watch->events).lag_ns;
 	uint64_t limit = LAG_NS + 2 * watch->longest_period_ns;
-	uint64_t now = now_ms();
+	uint64_t now = tr_monotonic_ms();
 
 	if (lag_ns > limit && now >= watch->lag_notice_ms) {
 		tr_log_warning("lagging %.1f s behind the relay, which keeps the events meanwhile; "
@@ -155,13 +147,20 @@ static bool is_wanted(struct watch *watch, const struct tr_item *item)
 	return is_loss(item) || tr_event_filter_admits(&watch->filter, item->event);
 }
 
+static void begin_session(struct watch *watch, const struct tr_origin *origin)
+{
+	watch->longest_period_ns =
+		TR_MAX(watch->longest_period_ns, (uint64_t)origin->live_period_us * 1000);
+	if (origin->followed && !watch->json)
+		tr_log_info("following %s/%s", origin->host, origin->session);
+}
+
 static void show(struct watch *watch, const struct tr_item *item)
 {
 	if (item->kind == TR_ITEM_STREAM_END)
 		tr_event_filter_reset(&watch->filter);
 	if (item->kind == TR_ITEM_SESSION_BEGIN)
-		watch->longest_period_ns = TR_MAX(watch->longest_period_ns,
-						  (uint64_t)item->origin->live_period_us * 1000);
+		begin_session(watch, item->origin);
 	if (!is_wanted(watch, item))
 		return;
 	if (watch->json)
@@ -181,7 +180,7 @@ static int follow(struct watch *watch)
 	struct tr_error err;
 	struct tr_item item;
 
-	watch->lag_notice_ms = now_ms() + LAG_GRACE_MS;
+	watch->lag_notice_ms = tr_monotonic_ms() + LAG_GRACE_MS;
 	for (uint64_t count = 1; !watch->done; count++) {
 		bool waits = tr_buffer_size(&watch->out) == 0;
 
@@ -192,7 +191,7 @@ static int follow(struct watch *watch)
 			show(watch, &item);
 		if (step == TR_EVENTS_ITEM && count % ITEMS_PER_LOOK != 0)
 			continue;
-		if (step == TR_EVENTS_IDLE || now_ms() - watch->flushed_ms >= FLUSH_MS) {
+		if (step == TR_EVENTS_IDLE || tr_monotonic_ms() - watch->flushed_ms >= FLUSH_MS) {
 			watch->done |= waits && reader_has_gone();
 			flush(watch);
 		}
@@ -274,6 +273,7 @@ int tr_watch_command(int argc, char **argv)
 		tr_log_error("%s", err.text);
 		return TR_EXIT_USAGE;
 	}
+	query.begin_ns = watch.relay_clock ? 0 : (int64_t)watch.begin_ns;
 	tr_events_explain_crashes();
 	watch.events = tr_events_open(&query, &err);
 	if (!watch.events)

@@ -6,12 +6,12 @@
 
 #include "client/viewer/folders.h"
 #include "client/viewer/remote.h"
+#include "common/base/clock.h"
 
 #include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #define NS_PER_MS 1000000
@@ -54,14 +54,6 @@ struct tr_events {
 	struct tr_feed *ended; /* its end was the last item */
 	int64_t last_key;
 };
-
-static uint64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / NS_PER_MS;
-}
 
 static void remove_lane(struct lanes *lanes, const struct lane *lane)
 {
@@ -174,7 +166,7 @@ static enum tr_decoded advance(struct tr_events *events, struct lane *lane, stru
 			name_after_trace(item->origin, item->stream);
 	} else if (result == TR_DECODED_AGAIN) {
 		lane->tries -= lane->tries > 0;
-		lane->tried_ms = now_ms();
+		lane->tried_ms = tr_monotonic_ms();
 		lane->quiet_ms = lane->quiet_ms ? lane->quiet_ms : lane->tried_ms;
 	} else if (result == TR_DECODED_FAILED) {
 		name_failure(lane->lane.feed, err);
@@ -293,7 +285,7 @@ static bool may_give(const struct tr_events *events, const struct lane *top)
 
 		if (lane->lane.key >= top->lane.key)
 			continue;
-		now = now ? now : now_ms();
+		now = now ? now : tr_monotonic_ms();
 		if (holds_back(events, lane, &top->lane.item, now))
 			return false;
 	}
@@ -348,14 +340,14 @@ static bool give(struct tr_events *events, struct tr_item *item)
 static bool wait_for_news(struct tr_events *events, uint64_t deadline)
 {
 	struct pollfd wake = { .fd = events->wake_fd, .events = POLLIN };
-	uint64_t now = now_ms();
+	uint64_t now = tr_monotonic_ms();
 	eventfd_t count = 0;
 
 	if (atomic_exchange(&events->woken, false) || now >= deadline)
 		return false;
 	if (poll(&wake, 1, (int)TR_MIN(deadline - now, RETRY_MS)) > 0)
 		eventfd_read(events->wake_fd, &count);
-	now = now_ms();
+	now = tr_monotonic_ms();
 	for (size_t i = 0; i < events->waiting.count; i++)
 		if (now - events->waiting.items[i]->tried_ms >= RETRY_MS)
 			events->waiting.items[i]->tries = 1;
@@ -405,7 +397,8 @@ enum tr_events_step tr_events_next(struct tr_events *events, struct tr_item *ite
 			return TR_EVENTS_END;
 		if (events->top_was_given || has_work(events))
 			continue;
-		deadline = deadline ? deadline : now_ms() + (uint64_t)TR_MAX(timeout_ms, 0);
+		deadline =
+			deadline ? deadline : tr_monotonic_ms() + (uint64_t)TR_MAX(timeout_ms, 0);
 		if (!wait_for_news(events, deadline))
 			return TR_EVENTS_IDLE;
 	}

@@ -4,16 +4,11 @@
  */
 #pragma once
 
+#include "client/viewer/reach.h"
 #include "common/base/error.h"
 #include "proto/record.h"
 
 #include <babeltrace2/babeltrace.h>
-
-enum tr_reach {
-	TR_REACH_STORED,     /* what the sessions hold now, and then the end */
-	TR_REACH_FROM_START, /* that, and then what arrives */
-	TR_REACH_FROM_NOW,   /* what arrives; a session that has ended plays from its start */
-};
 
 struct tr_event_query {
 	/* Either folders, which are searched for CTF traces... */
@@ -32,6 +27,8 @@ struct tr_event_query {
 	bool wait;
 	bool endless; /* wait for more when all sessions have ended; implies `wait` */
 
+	/* Unless 0, items from before this time by their host's clock may be left out. */
+	int64_t begin_ns;
 	bool raw_clocks; /* merge by each host's own clock, and not by the relay's */
 };
 
@@ -50,6 +47,7 @@ struct tr_origin {
 	const char *id;	       /* 32 hexadecimal digits, or "" for a folder */
 	const char *directory; /* below the relay's output folder, or the local folder */
 	uint32_t live_period_us;
+	bool followed; /* it is running, and what arrives will be given */
 
 	/* These may change while the session is read. Both numbers are 0 without a measurement. */
 	bool has_clock_offset;

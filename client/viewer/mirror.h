@@ -1,0 +1,51 @@
+/*
+ * A viewer's copy of a session: what a subscription has brought, and the viewer has yet to read. It
+ * outlasts connections, and does no I/O.
+ */
+#pragma once
+
+#include "client/viewer/reach.h"
+#include "proto/link.h"
+#include "proto/live/source.h"
+
+struct tr_mirror;
+
+/* `on_demand` says that tr_mirror_demand() has something. It must not call the mirror. */
+struct tr_mirror *tr_mirror_new(enum tr_reach reach, void (*on_demand)(void *context),
+				void *context);
+void tr_mirror_free(struct tr_mirror *mirror);
+
+/* Comes before the messages of each connection. */
+void tr_mirror_connect(struct tr_mirror *mirror);
+
+/* Takes a message from the relay. After a failure, the connection must end. */
+bool tr_mirror_take(struct tr_mirror *mirror, const Tracerelay__Message *message,
+		    struct tr_blob *payload, struct tr_error *err) TR_MUST_CHECK;
+
+/* Calls back with each message that the relay should be sent now. */
+void tr_mirror_demand(struct tr_mirror *mirror,
+		      void (*send)(void *context, const Tracerelay__Message *message),
+		      void *context);
+
+struct tr_mirror_state {
+	bool ready;	     /* its starting point is fixed, and it may be attached to */
+	bool connected;	     /* this connection has had its first offer */
+	bool ended;	     /* it gains no more streams */
+	bool complete;	     /* and it needs nothing more from the relay */
+	bool awaits_packets; /* a stream has nothing to read, and the relay may have some */
+	uint64_t lag;	     /* of the viewer behind the relay, in cycles */
+};
+
+struct tr_mirror_state tr_mirror_state(const struct tr_mirror *mirror);
+
+/* Its `ended` alone, which takes no pass over the streams. */
+bool tr_mirror_has_ended(const struct tr_mirror *mirror);
+
+/* Appends the gaps that came since the last call. */
+void tr_mirror_take_gaps(struct tr_mirror *mirror, struct tr_gap **gaps, size_t *count);
+
+/*
+ * Fills in all but `prepare_list`, `list`, `attach`, `detach` and `notice`. A feed is a mirror,
+ * with one viewer that replays it.
+ */
+void tr_mirror_describe_source(struct tr_live_source *source);
