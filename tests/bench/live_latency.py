@@ -68,7 +68,7 @@ def read_delays(terminal, seconds):
     return delays
 
 
-def measure(rig, start_relay, seconds):
+def measure(rig, start_relay, seconds, before_warm_up=None):
     relay, url = start_relay(rig)
     tracer = rig.tracer()
     tracer.lttng("create", "test", f"--set-url={url}", f"--live={LIVE_TIMER_US}")
@@ -81,6 +81,8 @@ def measure(rig, start_relay, seconds):
                                f"net://127.0.0.1:{relay.live_port}/host/web1/test"],
                               stdout=viewer_side)
     try:
+        if before_warm_up:
+            before_warm_up()
         return read_delays(terminal, seconds)
     finally:
         viewer.kill()
