@@ -21,6 +21,7 @@ static const struct {
 #ifdef TR_WITH_PERF
 	{ "perf", tr_perf_command, "send the kernel's tracepoints and samples to the relay" },
 #endif
+	{ "proxy", tr_proxy_command, "let stock babeltrace2 here read the relay" },
 	{ "pull", tr_pull_command, "copy a session's CTF files from the relay" },
 	{ "revoke", tr_revoke_command, "cut a peer off at once" },
 	{ "snapshot", tr_snapshot_command, "have a host's flight recorder send what it holds" },
