@@ -1,0 +1,145 @@
+/* Chrome's Trace Event Format, as an object with one event on each line. */
+#include "client/export/writer.h"
+#include "client/viewer/print.h"
+#include "common/base/clock.h"
+
+#include <float.h>
+
+#define MICROSECOND_NS 1000
+
+struct chrome {
+	struct tr_writer writer;
+	bool has_entries;
+	/* Readers take times as doubles, in which microseconds since 1970 would lose their
+	 * fraction. */
+	bool has_origin;
+	int64_t origin_ns;
+};
+
+static struct chrome *chrome_of(struct tr_writer *writer)
+{
+	return TR_CONTAINER_OF(writer, struct chrome, writer);
+}
+
+static void begin_entry(struct tr_writer *writer, const char *phase, int32_t pid, int32_t tid)
+{
+	struct tr_buffer *out = &writer->out;
+
+	tr_print(out, chrome_of(writer)->has_entries ? ",\n{\"ph\":\"" : "\n{\"ph\":\"");
+	chrome_of(writer)->has_entries = true;
+	tr_print(out, phase);
+	tr_print(out, "\",\"pid\":");
+	tr_print_signed(out, pid);
+	tr_print(out, ",\"tid\":");
+	tr_print_signed(out, tid);
+}
+
+static void describe(struct tr_writer *writer, const char *what, int32_t pid, int32_t tid,
+		     const char *name)
+{
+	begin_entry(writer, "M", pid, tid);
+	tr_print(&writer->out, ",\"name\":\"");
+	tr_print(&writer->out, what);
+	tr_print(&writer->out, "\",\"args\":{\"name\":");
+	tr_json_put_string(&writer->out, name);
+	tr_print(&writer->out, "}}");
+}
+
+static void describe_process(struct tr_writer *writer, int32_t pid, const char *name)
+{
+	describe(writer, "process_name", pid, pid, name);
+}
+
+static void describe_track(struct tr_writer *writer, const struct tr_track_id *track,
+			   const char *name)
+{
+	if (*name)
+		describe(writer, "thread_name", track->pid, track->tid, name);
+}
+
+static void put_time(struct chrome *chrome, int64_t time_ns)
+{
+	struct tr_buffer *out = &chrome->writer.out;
+
+	if (!chrome->has_origin)
+		chrome->origin_ns = time_ns - time_ns % TR_SECOND_NS;
+	chrome->has_origin = true;
+	uint64_t distance = tr_time_distance(time_ns, chrome->origin_ns);
+	tr_print(out, time_ns < chrome->origin_ns ? ",\"ts\":-" : ",\"ts\":");
+	tr_print_unsigned(out, distance / MICROSECOND_NS);
+	tr_print(out, ".");
+	tr_print_digits(out, distance % MICROSECOND_NS, 10, 3);
+}
+
+/* As in a field, one that a double would round is a string. */
+static void put_number(struct tr_buffer *out, int64_t number)
+{
+	const char *quote = tr_time_distance(number, 0) >> DBL_MANT_DIG ? "\"" : "";
+
+	tr_print(out, quote);
+	tr_print_signed(out, number);
+	tr_print(out, quote);
+}
+
+static void put_argument(struct tr_buffer *out, const struct tr_argument *argument)
+{
+	tr_json_put_string(out, argument->name);
+	tr_print(out, ":");
+	if (argument->field)
+		tr_json_put_field(out, argument->field);
+	else if (argument->text)
+		tr_json_put_string(out, argument->text);
+	else
+		put_number(out, argument->number);
+}
+
+static void put(struct tr_writer *writer, const struct tr_track_id *track,
+		const struct tr_mark *mark)
+{
+	static const char *const phases[] = {
+		[TR_PHASE_INSTANT] = "i",
+		[TR_PHASE_BEGIN] = "B",
+		[TR_PHASE_END] = "E",
+	};
+	struct tr_buffer *out = &writer->out;
+
+	begin_entry(writer, phases[mark->phase], track->pid, track->tid);
+	put_time(chrome_of(writer), mark->time_ns);
+	if (mark->phase == TR_PHASE_INSTANT)
+		tr_print(out, ",\"s\":\"t\"");
+	if (mark->phase != TR_PHASE_END) {
+		tr_print(out, ",\"name\":");
+		tr_json_put_string(out, mark->name);
+	}
+	tr_print(out, ",\"args\":{");
+	for (size_t i = 0; i < mark->argument_count; i++) {
+		tr_print(out, i > 0 ? "," : "");
+		put_argument(out, &mark->arguments[i]);
+	}
+	tr_print(out, "}}");
+}
+
+static void finish(struct tr_writer *writer)
+{
+	tr_print(&writer->out,
+		 "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{\"version\":\"" PACKAGE_STRING
+		 "\",\"origin_ns\":\"");
+	tr_print_signed(&writer->out, chrome_of(writer)->origin_ns);
+	tr_print(&writer->out, "\"}}\n");
+}
+
+static void free_writer(struct tr_writer *writer)
+{
+	tr_buffer_free(&writer->out);
+	free(chrome_of(writer));
+}
+
+struct tr_writer *tr_chrome_writer_new(void)
+{
+	struct chrome *chrome = tr_new(struct chrome);
+
+	chrome->writer = (struct tr_writer){ describe_process, describe_track, put, finish,
+					     .free = free_writer };
+	tr_print(&chrome->writer.out, "{\"traceEvents\":[");
+	return &chrome->writer;
+}

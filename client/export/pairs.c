@@ -1,0 +1,109 @@
+#include "client/export/pairs.h"
+
+#include "common/base/memory.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+
+#include <string.h>
+
+#define SEPARATORS "_:.-"
+
+static const char *const words[][2] = {
+	{ "begin", "end" },   { "entry", "exit" }, { "entry", "return" }, { "enter", "exit" },
+	{ "enter", "leave" }, { "start", "end" },  { "start", "stop" },	  { "start", "finish" },
+};
+
+/* What stands before the word. */
+static const struct {
+	const char *prefix;
+	enum tr_pair_kind kind;
+} special[] = {
+	{ "lttng_ust_cyg_profile:func_", TR_PAIR_FUNCTION },
+	{ "lttng_ust_cyg_profile_fast:func_", TR_PAIR_FUNCTION },
+	{ "syscall_", TR_PAIR_SYSTEM_CALL },
+	{ "compat_syscall_", TR_PAIR_SYSTEM_CALL },
+	{ "syscalls:sys_", TR_PAIR_SYSTEM_CALL },
+	{ "raw_syscalls:sys_", TR_PAIR_SYSTEM_CALL },
+};
+
+/* An event's name, around one of its words. */
+struct split {
+	const char *name;
+	size_t before;
+	const char *after;
+};
+
+static const bt_event_class *find_with_word(const bt_stream_class *stream, struct split split,
+					    const char *word)
+{
+	for (uint64_t i = 0; i < bt_stream_class_get_event_class_count(stream); i++) {
+		const bt_event_class *class =
+			bt_stream_class_borrow_event_class_by_index_const(stream, i);
+		const char *name = bt_event_class_get_name(class);
+		if (name && strncmp(name, split.name, split.before) == 0 &&
+		    tr_text_starts_with(name + split.before, word) &&
+		    strcmp(name + split.before + strlen(word), split.after) == 0)
+			return class;
+	}
+	return NULL;
+}
+
+static enum tr_pair_kind kind_of(struct split split)
+{
+	for (size_t i = 0; i < TR_COUNT(special); i++)
+		if (strlen(special[i].prefix) == split.before &&
+		    tr_text_starts_with(split.name, special[i].prefix))
+			return special[i].kind;
+	return TR_PAIR_PLAIN;
+}
+
+/* The word goes, with the separator after it, or at the name's end with the one before. */
+static void name_pair(struct tr_pairing *pairing, struct split split)
+{
+	const char *rest = split.after + (*split.after != '\0');
+	int kept = (int)(split.before - (!*split.after && split.before > 0));
+
+	pairing->kind = kind_of(split);
+	if (pairing->kind == TR_PAIR_SYSTEM_CALL) {
+		pairing->slice_name = tr_strdup(rest);
+		pairing->key = tr_hash(split.name, split.before);
+		return;
+	}
+	pairing->slice_name = kept > 0 || *rest ? tr_format("%.*s%s", kept, split.name, rest)
+						: tr_strdup("slice");
+	pairing->key = tr_hash_text(pairing->slice_name);
+}
+
+static struct tr_pairing pair_by_word(const bt_stream_class *stream, struct split split)
+{
+	const char *word = split.name + split.before;
+	size_t length = (size_t)(split.after - word);
+	struct tr_pairing pairing = { .phase = TR_PHASE_INSTANT };
+
+	for (size_t i = 0; i < 2 * TR_COUNT(words); i++) {
+		const char *own = words[i / 2][i % 2];
+		if (strlen(own) != length || memcmp(own, word, length) != 0)
+			continue;
+		pairing.partner = find_with_word(stream, split, words[i / 2][1 - i % 2]);
+		if (pairing.partner) {
+			pairing.phase = i % 2 == 0 ? TR_PHASE_BEGIN : TR_PHASE_END;
+			name_pair(&pairing, split);
+			break;
+		}
+	}
+	return pairing;
+}
+
+struct tr_pairing tr_pairing_of(const bt_event_class *class)
+{
+	const char *name = bt_event_class_get_name(class);
+	struct tr_pairing pairing = { .phase = TR_PHASE_INSTANT };
+
+	for (const char *word = name; word && *word && !pairing.partner;) {
+		struct split split = { name, (size_t)(word - name),
+				       word + strcspn(word, SEPARATORS) };
+		pairing = pair_by_word(bt_event_class_borrow_stream_class_const(class), split);
+		word = split.after + strspn(split.after, SEPARATORS);
+	}
+	return pairing;
+}

@@ -1,0 +1,21 @@
+/* Tells from their names which events begin and end something. */
+#pragma once
+
+#include "client/export/writer.h"
+
+enum tr_pair_kind {
+	TR_PAIR_PLAIN,
+	TR_PAIR_FUNCTION,    /* named after its field "addr" */
+	TR_PAIR_SYSTEM_CALL, /* with no name, numbered by its field "id" */
+};
+
+struct tr_pairing {
+	enum tr_phase phase;
+	enum tr_pair_kind kind;
+	char *slice_name; /* to free; NULL for an instant */
+	uint64_t key;	  /* that both events have, and that one tracer's system calls share */
+	const bt_event_class *partner;
+};
+
+/* An event is half of a pair only if its stream's class declares the other half. */
+struct tr_pairing tr_pairing_of(const bt_event_class *class);

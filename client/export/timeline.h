@@ -1,0 +1,32 @@
+/* Turns a reader's items into tracks, slices and instants. docs/export.md has the rules. */
+#pragma once
+
+#include "client/export/tracks.h"
+#include "client/viewer/events.h"
+
+struct tr_timeline_options {
+	bool host_clocks;      /* leave times as they are */
+	bool no_pairs;	       /* every event but a scheduler's switch is an instant */
+	const char *key_field; /* matches the pairs that have it, across threads; or NULL */
+};
+
+struct tr_timeline_totals {
+	uint64_t sessions;
+	uint64_t events;
+	uint64_t losses;
+	struct tr_tally marks;
+};
+
+struct tr_timeline;
+
+struct tr_timeline *tr_timeline_new(struct tr_writer *writer, struct tr_timeline_options options);
+
+/* The time that the item gets. */
+int64_t tr_timeline_time(const struct tr_timeline *timeline, const struct tr_item *item);
+
+/* An event that is not `shown` still tells who runs where, and ends a slice that was begun. */
+bool tr_timeline_add(struct tr_timeline *timeline, const struct tr_item *item, bool shown,
+		     struct tr_error *err) TR_MUST_CHECK;
+
+/* Ends the sessions that are left, finishes the writer and frees the timeline. */
+struct tr_timeline_totals tr_timeline_finish(struct tr_timeline *timeline);

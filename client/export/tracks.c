@@ -1,0 +1,319 @@
+#include "client/export/tracks.h"
+
+#include "common/base/map.h"
+#include "common/base/memory.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <urcu/list.h>
+
+#define MAX_TRACKS 65536 /* processes count as tracks here */
+#define MAX_DEPTH 1024
+#define MAX_OPEN_SLICES 262144
+#define NAME_SIZE 96
+
+/*
+ * Both formats have one space of process and thread ids. So each host adds its own multiple of ten
+ * million, which leaves the real id readable, and has the upper half of its range for made-up ids.
+ */
+#define HOST_RANGE 10000000
+#define MADE_UP_IDS (HOST_RANGE / 2)
+#define MAX_HOSTS (INT32_MAX / HOST_RANGE)
+
+struct tr_host {
+	char *name;
+	int32_t first_id;
+	int32_t made_up; /* how many ids so far */
+};
+
+struct slice {
+	struct tr_pair_key key;
+	struct slice *outer;
+};
+
+struct tr_track {
+	uint64_t key;
+	struct tr_track_id id; /* of a process, only `pid` is used */
+	struct tr_host *host;
+	bool described; /* as it is now */
+	int64_t latest_ns;
+	struct slice *innermost;
+	size_t depth;
+	size_t refused; /* begins beyond a limit, whose ends have yet to come */
+	struct cds_list_head link;
+	char name[NAME_SIZE];
+};
+
+struct tr_tracks {
+	struct tr_writer *writer;
+	struct tr_host hosts[MAX_HOSTS];
+	size_t host_count;
+	struct tr_map by_key;
+	struct cds_list_head by_use; /* the latest first */
+	uint64_t last_uuid;
+	size_t open_slices;
+	struct tr_tally tally;
+};
+
+enum space {
+	THREADS,
+	PROCESSES,
+	GROUPS, /* and above: plus the group's pid */
+};
+
+struct tr_tracks *tr_tracks_new(struct tr_writer *writer)
+{
+	struct tr_tracks *tracks = tr_new(struct tr_tracks);
+
+	tracks->writer = writer;
+	tracks->last_uuid = INT32_MAX;
+	CDS_INIT_LIST_HEAD(&tracks->by_use);
+	return tracks;
+}
+
+static void pop(struct tr_tracks *tracks, struct tr_track *track)
+{
+	struct slice *slice = track->innermost;
+
+	track->innermost = slice->outer;
+	track->depth--;
+	tracks->open_slices--;
+	free(slice);
+}
+
+void tr_tracks_free(struct tr_tracks *tracks)
+{
+	struct tr_track *track = NULL;
+
+	tr_map_for_each(track, &tracks->by_key) {
+		while (track->innermost)
+			pop(tracks, track);
+		free(track);
+	}
+	tr_map_free(&tracks->by_key);
+	for (size_t i = 0; i < tracks->host_count; i++)
+		free(tracks->hosts[i].name);
+	free(tracks);
+}
+
+struct tr_tally tr_tracks_tally(const struct tr_tracks *tracks)
+{
+	return tracks->tally;
+}
+
+static int32_t make_up_id(struct tr_host *host)
+{
+	host->made_up = host->made_up % (MADE_UP_IDS - 1) + 1;
+	return host->first_id + MADE_UP_IDS + host->made_up;
+}
+
+bool tr_tracks_add_group(struct tr_tracks *tracks, const char *host_name, const char *name,
+			 struct tr_group *group, struct tr_error *err)
+{
+	size_t at = 0;
+
+	while (at < tracks->host_count && strcmp(tracks->hosts[at].name, host_name) != 0)
+		at++;
+	if (at == MAX_HOSTS)
+		return tr_fail(err, TR_FAULT_LIMIT,
+			       "one file holds at most %d hosts; export fewer at a time",
+			       MAX_HOSTS);
+	if (at == tracks->host_count)
+		tracks->hosts[tracks->host_count++] =
+			(struct tr_host){ tr_strdup(host_name),
+					  .first_id = (int32_t)at * HOST_RANGE };
+	*group = (struct tr_group){ &tracks->hosts[at], make_up_id(&tracks->hosts[at]), name };
+	return true;
+}
+
+static void forget(struct tr_tracks *tracks, struct tr_track *track)
+{
+	track->described = true; /* A new name is not worth the room that its process may need. */
+	tr_track_cut(tracks, track, track->latest_ns);
+	tr_map_remove(&tracks->by_key, track->key);
+	cds_list_del(&track->link);
+	free(track);
+}
+
+/* A new one has no host yet. */
+static struct tr_track *find_or_add(struct tr_tracks *tracks, uint64_t space, uint64_t number)
+{
+	uint64_t key = tr_hash((uint64_t[]){ space, number }, 2 * sizeof(uint64_t));
+	struct tr_track *track = tr_map_get(&tracks->by_key, key);
+
+	if (track) {
+		cds_list_move(&track->link, &tracks->by_use);
+		return track;
+	}
+	if (tracks->by_key.count == MAX_TRACKS)
+		forget(tracks, cds_list_entry(tracks->by_use.prev, struct tr_track, link));
+	track = tr_new(struct tr_track);
+	track->key = key;
+	track->id.uuid = ++tracks->last_uuid;
+	track->latest_ns = INT64_MIN;
+	tr_map_set(&tracks->by_key, key, track);
+	cds_list_add(&track->link, &tracks->by_use);
+	return track;
+}
+
+static void rename_track(struct tr_track *track, const char *name)
+{
+	if (!name || !*name || strncmp(track->name, name, NAME_SIZE - 1) == 0)
+		return;
+	tr_text_print(track->name, NAME_SIZE, "%s", name);
+	track->described = false;
+}
+
+struct tr_track *tr_tracks_thread(struct tr_tracks *tracks, struct tr_host *host, int32_t tid,
+				  int32_t pid, const char *name)
+{
+	int32_t number = host->first_id + tid;
+	struct tr_track *track = find_or_add(tracks, THREADS, (uint64_t)number);
+
+	if (!track->host) {
+		track->host = host;
+		track->id = (struct tr_track_id){ track->id.uuid, number, number, true };
+	}
+	/* The id has gone to another thread, or this one was taken for a process of its own. */
+	if (pid > 0 && track->id.pid != host->first_id + pid) {
+		tr_track_cut(tracks, track, track->latest_ns);
+		track->id = (struct tr_track_id){ ++tracks->last_uuid, host->first_id + pid, number,
+						  true };
+		track->described = false;
+	}
+	rename_track(track, name);
+	return track;
+}
+
+static void describe_process(struct tr_tracks *tracks, struct tr_track *process,
+			     const struct tr_host *host, int32_t pid)
+{
+	if (process->described)
+		return;
+	char *name = tr_format("%s%s%s", host->name, *host->name && *process->name ? ": " : "",
+			       process->name);
+	tracks->writer->describe_process(tracks->writer, pid, name);
+	process->described = true;
+	free(name);
+}
+
+struct tr_track *tr_tracks_other(struct tr_tracks *tracks, const struct tr_group *group,
+				 uint64_t key, const char *name_format, ...)
+{
+	struct tr_track *track = find_or_add(tracks, GROUPS + (uint64_t)group->pid, key);
+	va_list arguments;
+
+	if (track->host)
+		return track;
+	track->host = group->host;
+	track->id.pid = group->pid;
+	track->id.tid = make_up_id(group->host);
+	va_start(arguments, name_format);
+	if (vsnprintf(track->name, NAME_SIZE, name_format, arguments) < 0)
+		*track->name = '\0';
+	va_end(arguments);
+
+	struct tr_track *process = find_or_add(tracks, PROCESSES, (uint64_t)group->pid);
+	rename_track(process, group->name);
+	describe_process(tracks, process, group->host, group->pid);
+	return track;
+}
+
+/* A process has the name of its first thread, or of any until that one shows. */
+static void describe(struct tr_tracks *tracks, struct tr_track *track)
+{
+	if (track->id.is_thread) {
+		struct tr_track *process = find_or_add(tracks, PROCESSES, (uint64_t)track->id.pid);
+		if (track->id.tid == track->id.pid || !*process->name)
+			rename_track(process, track->name);
+		describe_process(tracks, process, track->host, track->id.pid);
+	}
+	tracks->writer->describe_track(tracks->writer, &track->id, track->name);
+	track->described = true;
+}
+
+/* A clock's offset can be measured anew while a session is read, yet a track must not run back. */
+void tr_track_put(struct tr_tracks *tracks, struct tr_track *track, struct tr_mark mark)
+{
+	if (!track->described)
+		describe(tracks, track);
+	mark.time_ns = track->latest_ns = TR_MAX(mark.time_ns, track->latest_ns);
+	tracks->tally.slices += mark.phase == TR_PHASE_BEGIN;
+	tracks->tally.instants += mark.phase == TR_PHASE_INSTANT;
+	tracks->writer->put(tracks->writer, &track->id, &mark);
+}
+
+static void cut_down_to(struct tr_tracks *tracks, struct tr_track *track, const struct slice *kept,
+			int64_t time_ns)
+{
+	const struct tr_argument flag = TR_CUT_SHORT;
+
+	while (track->innermost != kept) {
+		tr_track_put(tracks, track,
+			     (struct tr_mark){ TR_PHASE_END, time_ns, "", &flag, 1 });
+		pop(tracks, track);
+	}
+	track->refused = 0;
+}
+
+void tr_track_cut(struct tr_tracks *tracks, struct tr_track *track, int64_t time_ns)
+{
+	cut_down_to(tracks, track, NULL, time_ns);
+}
+
+static const struct slice *find_open(const struct tr_track *track, const struct tr_pair_key *key)
+{
+	const struct slice *slice = track->innermost;
+
+	while (slice &&
+	       (slice->key.pair != key->pair ||
+		(slice->key.has_detail && key->has_detail && slice->key.detail != key->detail)))
+		slice = slice->outer;
+	return slice;
+}
+
+/* Two events can trace one call, as perf's raw and named ones do; those do nest. */
+static void cut_lost_call(struct tr_tracks *tracks, struct tr_track *track,
+			  const struct tr_pair_key *key, int64_t time_ns)
+{
+	const struct slice *call = find_open(track, &(struct tr_pair_key){ .pair = key->pair });
+
+	if (call)
+		cut_down_to(tracks, track, call->outer, time_ns);
+}
+
+bool tr_track_begin(struct tr_tracks *tracks, struct tr_track *track, const struct tr_pair_key *key,
+		    int64_t time_ns)
+{
+	if (key->is_system_call)
+		cut_lost_call(tracks, track, key, time_ns);
+	if (track->refused > 0 || track->depth == MAX_DEPTH ||
+	    tracks->open_slices == MAX_OPEN_SLICES) {
+		track->refused++;
+		return false;
+	}
+	struct slice *slice = tr_new(struct slice);
+	*slice = (struct slice){ *key, track->innermost };
+	track->innermost = slice;
+	track->depth++;
+	tracks->open_slices++;
+	return true;
+}
+
+bool tr_track_end(struct tr_tracks *tracks, struct tr_track *track, const struct tr_pair_key *key,
+		  int64_t time_ns)
+{
+	if (track->refused > 0) {
+		track->refused--;
+		return false;
+	}
+	const struct slice *slice = find_open(track, key);
+	if (!slice)
+		return false;
+	cut_down_to(tracks, track, slice, time_ns);
+	pop(tracks, track);
+	return true;
+}

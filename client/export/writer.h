@@ -1,0 +1,55 @@
+/* A file format for timelines: processes hold tracks, and tracks hold nested slices and instants.
+ */
+#pragma once
+
+#include "common/base/buffer.h"
+
+#include <babeltrace2/babeltrace.h>
+
+struct tr_track_id {
+	uint64_t uuid; /* above every pid, and never used twice */
+	int32_t pid;
+	int32_t tid;
+	bool is_thread; /* otherwise `tid` is made up */
+};
+
+/* Its value is `field`, or else `text`, or else `number`. */
+struct tr_argument {
+	const char *name;
+	const bt_field *field;
+	const char *text;
+	int64_t number;
+};
+
+enum tr_phase {
+	TR_PHASE_INSTANT,
+	TR_PHASE_BEGIN,
+	TR_PHASE_END, /* of the track's innermost slice, whose arguments it adds to */
+};
+
+struct tr_mark {
+	enum tr_phase phase;
+	int64_t time_ns;  /* since 1970 */
+	const char *name; /* not used for an end */
+	const struct tr_argument *arguments;
+	size_t argument_count;
+};
+
+/* Every text may be a trace's own. A process or track is described before use, and when renamed. */
+struct tr_writer {
+	void (*describe_process)(struct tr_writer *writer, int32_t pid, const char *name);
+	void (*describe_track)(struct tr_writer *writer, const struct tr_track_id *track,
+			       const char *name);
+	void (*put)(struct tr_writer *writer, const struct tr_track_id *track,
+		    const struct tr_mark *mark);
+	void (*finish)(struct tr_writer *writer);
+	void (*free)(struct tr_writer *writer);
+
+	struct tr_buffer out; /* for its user to empty between calls */
+};
+
+/* Chrome's Trace Event Format. */
+struct tr_writer *tr_chrome_writer_new(void);
+
+/* Perfetto's Trace message, with track events. */
+struct tr_writer *tr_perfetto_writer_new(void);
