@@ -13,6 +13,9 @@ static const struct {
 	const char *summary;
 } commands[] = {
 	{ "agent", tr_agent_command, "carry this machine's LTTng traces to the relay" },
+#ifdef TR_WITH_VIEWER
+	{ "export", tr_export_command, "write sessions as a timeline for Perfetto or Chrome" },
+#endif
 	{ "flush", tr_flush_command, "wait until the relay has all that the agent took" },
 	{ "invite", tr_invite_command, "make a token with which one machine can join the relay" },
 	{ "join", tr_join_command, "enrol this machine with a relay" },
