@@ -144,8 +144,8 @@ struct tr_catalog {
 	struct tr_totals totals; /* the writer's, which copies them to the session */
 
 	size_t entries;		       /* for the writer: its chunks, streams and segments */
-	struct cds_lfht *sets_by_path; /* the newest of each path */
-	struct cds_lfht *streams_by_id;
+	struct tr_table *sets_by_path; /* the newest of each path */
+	struct tr_table *streams_by_id;
 	pthread_mutex_t watchers_lock;
 	struct cds_list_head watchers;
 	atomic_uint references;

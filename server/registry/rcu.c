@@ -3,6 +3,8 @@
 #include "common/base/log.h"
 #include "common/base/memory.h"
 
+#include <pthread.h>
+
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
 #define HAPPENS_BEFORE(address) __tsan_release(address)
@@ -71,45 +73,74 @@ bool tr_rcu_try_get(atomic_uint *references)
 	return count > 0;
 }
 
-/* Without accounting, a table doubles for every long chain, far beyond what it holds. */
-struct cds_lfht *tr_table_new(void)
-{
-	struct cds_lfht *table = cds_lfht_new_flavor(FIRST_BUCKETS, FIRST_BUCKETS, 0,
-						     CDS_LFHT_AUTO_RESIZE | CDS_LFHT_ACCOUNTING,
-						     &urcu_memb_flavor, NULL);
+/*
+ * We grow it ourselves. When liburcu 0.13 is left to, it now and then stops for good, and each
+ * lookup among 65,536 streams then walks thousands of them.
+ */
+struct tr_table {
+	struct cds_lfht *nodes;
+	atomic_size_t count;
+	atomic_size_t buckets;
+	pthread_mutex_t growing;
+};
 
-	if (!table) {
+struct tr_table *tr_table_new(void)
+{
+	struct tr_table *table = tr_new(struct tr_table);
+
+	table->nodes =
+		cds_lfht_new_flavor(FIRST_BUCKETS, FIRST_BUCKETS, 0, 0, &urcu_memb_flavor, NULL);
+	if (!table->nodes) {
 		tr_log_error("out of memory");
 		abort();
 	}
+	atomic_init(&table->buckets, FIRST_BUCKETS);
+	pthread_mutex_init(&table->growing, NULL);
 	return table;
 }
 
-void tr_table_free(struct cds_lfht *table)
+/* Growing waits for no reader. Others go on adding meanwhile. */
+static void grow_if_full(struct tr_table *table)
+{
+	if (table->count <= table->buckets || pthread_mutex_trylock(&table->growing) != 0)
+		return;
+	while (table->count > table->buckets) {
+		table->buckets *= 2;
+		cds_lfht_resize(table->nodes, table->buckets);
+	}
+	pthread_mutex_unlock(&table->growing);
+}
+
+void tr_table_free(struct tr_table *table)
 {
 	struct cds_lfht_iter position;
 
 	tr_rcu_read_lock();
 	for (struct cds_lfht_node *node = tr_table_first(table, &position); node;
 	     node = tr_table_next(table, &position))
-		cds_lfht_del(table, node);
+		cds_lfht_del(table->nodes, node);
 	tr_rcu_read_unlock();
-	cds_lfht_destroy(table, NULL);
+	cds_lfht_destroy(table->nodes, NULL);
+	pthread_mutex_destroy(&table->growing);
+	free(table);
 }
 
-void tr_table_add(struct cds_lfht *table, uint64_t hash, struct cds_lfht_node *node)
+void tr_table_add(struct tr_table *table, uint64_t hash, struct cds_lfht_node *node)
 {
 	cds_lfht_node_init(node);
 	HAPPENS_BEFORE(node);
 	tr_rcu_read_lock();
-	cds_lfht_add(table, (unsigned long)hash, node);
+	cds_lfht_add(table->nodes, (unsigned long)hash, node);
 	tr_rcu_read_unlock();
+	table->count++;
+	grow_if_full(table);
 }
 
-void tr_table_remove(struct cds_lfht *table, struct cds_lfht_node *node)
+void tr_table_remove(struct tr_table *table, struct cds_lfht_node *node)
 {
 	tr_rcu_read_lock();
-	cds_lfht_del(table, node);
+	if (cds_lfht_del(table->nodes, node) == 0)
+		table->count--;
 	tr_rcu_read_unlock();
 }
 
@@ -135,24 +166,24 @@ static struct cds_lfht_node *node_at(struct cds_lfht_iter *position)
 	return node;
 }
 
-struct cds_lfht_node *tr_table_find(struct cds_lfht *table, uint64_t hash, cds_lfht_match_fct match,
+struct cds_lfht_node *tr_table_find(struct tr_table *table, uint64_t hash, cds_lfht_match_fct match,
 				    const void *key)
 {
 	struct search search = { match, key };
 	struct cds_lfht_iter position;
 
-	cds_lfht_lookup(table, (unsigned long)hash, match_published, &search, &position);
+	cds_lfht_lookup(table->nodes, (unsigned long)hash, match_published, &search, &position);
 	return node_at(&position);
 }
 
-struct cds_lfht_node *tr_table_first(struct cds_lfht *table, struct cds_lfht_iter *position)
+struct cds_lfht_node *tr_table_first(struct tr_table *table, struct cds_lfht_iter *position)
 {
-	cds_lfht_first(table, position);
+	cds_lfht_first(table->nodes, position);
 	return node_at(position);
 }
 
-struct cds_lfht_node *tr_table_next(struct cds_lfht *table, struct cds_lfht_iter *position)
+struct cds_lfht_node *tr_table_next(struct tr_table *table, struct cds_lfht_iter *position)
 {
-	cds_lfht_next(table, position);
+	cds_lfht_next(table->nodes, position);
 	return node_at(position);
 }

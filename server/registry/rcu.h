@@ -33,17 +33,19 @@ void tr_rcu_drain(void);
 /* Takes a reference to an object found under the read lock, unless its last one has gone. */
 bool tr_rcu_try_get(atomic_uint *references);
 
-struct cds_lfht *tr_table_new(void);
+struct tr_table;
+
+struct tr_table *tr_table_new(void);
 
 /* Unlinks whatever is left, and frees the table. Never under the read lock, nor on a loop. */
-void tr_table_free(struct cds_lfht *table);
+void tr_table_free(struct tr_table *table);
 
-/* These two take the read lock themselves. */
-void tr_table_add(struct cds_lfht *table, uint64_t hash, struct cds_lfht_node *node);
-void tr_table_remove(struct cds_lfht *table, struct cds_lfht_node *node);
+/* These two take the read lock themselves, and adding must be done without it. */
+void tr_table_add(struct tr_table *table, uint64_t hash, struct cds_lfht_node *node);
+void tr_table_remove(struct tr_table *table, struct cds_lfht_node *node);
 
 /* The results of these are valid only until the caller's read lock ends. */
-struct cds_lfht_node *tr_table_find(struct cds_lfht *table, uint64_t hash, cds_lfht_match_fct match,
+struct cds_lfht_node *tr_table_find(struct tr_table *table, uint64_t hash, cds_lfht_match_fct match,
 				    const void *key);
-struct cds_lfht_node *tr_table_first(struct cds_lfht *table, struct cds_lfht_iter *position);
-struct cds_lfht_node *tr_table_next(struct cds_lfht *table, struct cds_lfht_iter *position);
+struct cds_lfht_node *tr_table_first(struct tr_table *table, struct cds_lfht_iter *position);
+struct cds_lfht_node *tr_table_next(struct tr_table *table, struct cds_lfht_iter *position);

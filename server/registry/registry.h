@@ -7,10 +7,10 @@
 #include <pthread.h>
 
 struct tr_registry {
-	struct cds_lfht *sessions_by_key;
-	struct cds_lfht *sessions_by_number;
-	struct cds_lfht *connections;
-	struct cds_lfht *accounts;
+	struct tr_table *sessions_by_key;
+	struct tr_table *sessions_by_number;
+	struct tr_table *connections;
+	struct tr_table *accounts;
 	pthread_mutex_t adding_account;
 	struct tr_budget memory; /* its limit may be set until there is an account */
 	atomic_size_t connection_count;

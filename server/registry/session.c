@@ -107,7 +107,7 @@ void tr_session_put(struct tr_session *session)
 void tr_sessions_visit(struct tr_registry *registry,
 		       void (*visit)(void *context, struct tr_session *session), void *context)
 {
-	struct cds_lfht *table = registry->sessions_by_number;
+	struct tr_table *table = registry->sessions_by_number;
 	struct cds_lfht_iter position;
 
 	tr_rcu_read_lock();

@@ -3,7 +3,7 @@
 
 #include "common/base/memory.h"
 
-struct cds_lfht {
+struct tr_table {
 	struct cds_lfht_node head;
 };
 
@@ -47,23 +47,23 @@ bool tr_rcu_try_get(atomic_uint *references)
 	return *references > 0 && ++*references > 0;
 }
 
-struct cds_lfht *tr_table_new(void)
+struct tr_table *tr_table_new(void)
 {
-	return tr_new(struct cds_lfht);
+	return tr_new(struct tr_table);
 }
 
-void tr_table_free(struct cds_lfht *table)
+void tr_table_free(struct tr_table *table)
 {
 	free(table);
 }
 
-void tr_table_add(struct cds_lfht *table, uint64_t hash, struct cds_lfht_node *node)
+void tr_table_add(struct tr_table *table, uint64_t hash, struct cds_lfht_node *node)
 {
 	*node = (struct cds_lfht_node){ table->head.next, (unsigned long)hash };
 	table->head.next = node;
 }
 
-void tr_table_remove(struct cds_lfht *table, struct cds_lfht_node *node)
+void tr_table_remove(struct tr_table *table, struct cds_lfht_node *node)
 {
 	struct cds_lfht_node *before = &table->head;
 
@@ -73,7 +73,7 @@ void tr_table_remove(struct cds_lfht *table, struct cds_lfht_node *node)
 		before->next = node->next;
 }
 
-struct cds_lfht_node *tr_table_find(struct cds_lfht *table, uint64_t hash, cds_lfht_match_fct match,
+struct cds_lfht_node *tr_table_find(struct tr_table *table, uint64_t hash, cds_lfht_match_fct match,
 				    const void *key)
 {
 	struct cds_lfht_node *node = table->head.next;
@@ -83,12 +83,12 @@ struct cds_lfht_node *tr_table_find(struct cds_lfht *table, uint64_t hash, cds_l
 	return node;
 }
 
-struct cds_lfht_node *tr_table_first(struct cds_lfht *table, struct cds_lfht_iter *position)
+struct cds_lfht_node *tr_table_first(struct tr_table *table, struct cds_lfht_iter *position)
 {
 	return position->node = table->head.next;
 }
 
-struct cds_lfht_node *tr_table_next(struct cds_lfht *table, struct cds_lfht_iter *position)
+struct cds_lfht_node *tr_table_next(struct tr_table *table, struct cds_lfht_iter *position)
 {
 	(void)table;
 	return position->node = position->node->next;
