@@ -46,7 +46,7 @@ static struct perf_event_attr describe_dummy(const struct tr_perf_counters *coun
 {
 	struct perf_event_attr attr = describe(counters, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 
-	attr.exclude_kernel = 1;
+	attr.exclude_kernel = attr.exclude_callchain_kernel = 1;
 	attr.exclude_hv = 1;
 	return attr;
 }
@@ -142,11 +142,11 @@ static bool add_cpu_clock(struct tr_perf_counters *counters, struct tr_perf_cpu 
 
 	attr.freq = 1;
 	attr.sample_freq = counters->request.frequency;
-	attr.exclude_kernel = counters->user_only;
+	attr.exclude_kernel = attr.exclude_callchain_kernel = counters->user_only;
 	if (add_counter(counters, cpu, task, attr))
 		return true;
 	if (errno == EACCES && !counters->user_only) {
-		attr.exclude_kernel = 1;
+		attr.exclude_kernel = attr.exclude_callchain_kernel = 1;
 		counters->user_only = add_counter(counters, cpu, task, attr);
 		if (counters->user_only) {
 			tr_log_warning("sampling user code only; to sample the kernel too, run as "

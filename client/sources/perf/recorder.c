@@ -1,6 +1,5 @@
 #include "client/sources/perf/recorder.h"
 
-#include "client/commands/call.h"
 #include "client/sources/perf/child.h"
 #include "client/sources/perf/running.h"
 #include "client/sources/perf/snapshot.h"
@@ -15,8 +14,6 @@
 #include <unistd.h>
 
 #define MS_NS ((uint64_t)1000000)
-#define ATTACH_WAIT_MS 1000
-#define AGENT_WAIT_MS 10000
 #define CPU_CHECK_NS (1000 * MS_NS)
 
 /*
@@ -112,38 +109,6 @@ static bool open_counters(struct recorder *recorder, struct tr_error *err)
 	return tr_perf_counters_open(&recorder->counters, &request, err);
 }
 
-static bool agent_answers(const char *state)
-{
-	Tracerelay__Status status = TRACERELAY__STATUS__INIT;
-	Tracerelay__Message request = TR_MESSAGE(STATUS, status, &status);
-	struct tr_call call = { &request, TRACERELAY__MESSAGE__BODY_STATUS_REPLY,
-				.timeout_ms = AGENT_WAIT_MS };
-	struct tr_error err;
-	Tracerelay__Message *reply = tr_call_agent(state, call, &err);
-
-	if (reply)
-		tr_message_free(reply);
-	return reply != NULL;
-}
-
-static bool await_agent(struct tracerelay_session *session, const char *state, struct tr_error *err)
-{
-	int result = tracerelay_flush(session, ATTACH_WAIT_MS);
-
-	if (result == -ETIMEDOUT && !agent_answers(state) && tracerelay_has_agent(session) != 1)
-		return tr_fail(
-			err, TR_FAULT_SYSTEM,
-			"no agent is running; start one with 'tracerelay agent', as this user "
-			"or as root");
-	if (result == -ETIMEDOUT)
-		result = tracerelay_flush(session, AGENT_WAIT_MS);
-	if (result == -ETIMEDOUT)
-		return tr_fail(err, TR_FAULT_SYSTEM,
-			       "the agent does not take the session; give both commands the same "
-			       "--rings, and see the agent's log");
-	return tr_perf_check(result, err);
-}
-
 static bool open_session(struct recorder *recorder, struct tr_error *err)
 {
 	const struct tr_perf_settings *settings = recorder->settings;
@@ -158,7 +123,7 @@ static bool open_session(struct recorder *recorder, struct tr_error *err)
 
 	if (!tr_perf_check(tracerelay_open(&options, &session), err))
 		return false;
-	if (!await_agent(session, settings->state, err)) {
+	if (!tr_perf_await_agent(session, settings->state, err)) {
 		tracerelay_close(session);
 		return false;
 	}
@@ -238,12 +203,15 @@ static void count_untold_losses(struct recorder *recorder, size_t position)
 /* `now` must have been read before, or a record could come between the drain and that time. */
 static bool flush(struct recorder *recorder, uint64_t now, struct tr_error *err)
 {
+	struct tracerelay_session *session =
+		recorder->flight_recorder ? recorder->flight_recorder : recorder->trace.session;
+
 	for (size_t i = 0; i < recorder->trace.lane_count; i++) {
 		drain(recorder, i);
 		count_untold_losses(recorder, i);
 		tr_perf_lane_flush(&recorder->trace.lanes[i], now - SETTLING_NS);
 	}
-	if (tracerelay_flush(recorder->flight_recorder ?: recorder->trace.session, 0) != -EPIPE)
+	if (tracerelay_flush(session, 0) != -EPIPE)
 		return true;
 	return tr_fail(err, TR_FAULT_SYSTEM,
 		       "the agent has given the session up; its log says why");
@@ -368,8 +336,7 @@ static void finish_trace(struct recorder *recorder)
 			       "fewer events",
 			       totals.lost_by_kernel);
 	report_losses(&totals);
-	if (tracerelay_has_agent(trace->session) != 1 ||
-	    tracerelay_flush(trace->session, AGENT_WAIT_MS) != 0)
+	if (!tr_perf_trace_hand_over(trace))
 		tr_log_warning("the last events wait in shared memory until an agent takes them");
 }
 

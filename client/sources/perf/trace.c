@@ -1,17 +1,52 @@
 #include "client/sources/perf/trace.h"
 
+#include "client/commands/call.h"
 #include "common/base/text.h"
 
 #include <errno.h>
 #include <string.h>
 
 #define CHANNEL "perf"
+#define ATTACH_WAIT_MS 1000
 #define PATIENCE_MS 10000
 
 bool tr_perf_check(int result, struct tr_error *err)
 {
 	return result >= 0 || tr_fail(err, result == -EINVAL ? TR_FAULT_USAGE : TR_FAULT_SYSTEM,
 				      "%s", tracerelay_error());
+}
+
+static bool agent_answers(const char *state)
+{
+	Tracerelay__Status status = TRACERELAY__STATUS__INIT;
+	Tracerelay__Message request = TR_MESSAGE(STATUS, status, &status);
+	struct tr_call call = { &request, TRACERELAY__MESSAGE__BODY_STATUS_REPLY,
+				.timeout_ms = PATIENCE_MS };
+	struct tr_error err;
+	Tracerelay__Message *reply = tr_call_agent(state, call, &err);
+
+	if (reply)
+		tr_message_free(reply);
+	return reply != NULL;
+}
+
+bool tr_perf_await_agent(struct tracerelay_session *session, const char *state,
+			 struct tr_error *err)
+{
+	int result = tracerelay_flush(session, ATTACH_WAIT_MS);
+
+	if (result == -ETIMEDOUT && !agent_answers(state) && tracerelay_has_agent(session) != 1)
+		return tr_fail(
+			err, TR_FAULT_SYSTEM,
+			"no agent is running; start one with 'tracerelay agent', as this user "
+			"or as root");
+	if (result == -ETIMEDOUT)
+		result = tracerelay_flush(session, PATIENCE_MS);
+	if (result == -ETIMEDOUT)
+		return tr_fail(err, TR_FAULT_SYSTEM,
+			       "the agent does not take the session; give both commands the same "
+			       "--rings, and see the agent's log");
+	return tr_perf_check(result, err);
 }
 
 /* Asks first, since a failed reservation would show the same loss again as a gap. */
@@ -120,6 +155,12 @@ struct tr_perf_totals tr_perf_trace_finish(struct tr_perf_trace *trace, uint64_t
 		sums.retimed += stream->totals.retimed;
 	}
 	return sums;
+}
+
+bool tr_perf_trace_hand_over(struct tr_perf_trace *trace)
+{
+	return trace->patient && tracerelay_has_agent(trace->session) == 1 &&
+	       tracerelay_flush(trace->session, PATIENCE_MS) == 0;
 }
 
 void tr_perf_trace_close(struct tr_perf_trace *trace)

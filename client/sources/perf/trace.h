@@ -19,6 +19,10 @@ struct tr_perf_trace {
 	bool patient; /* with no room for a packet, wait for the agent instead of dropping it */
 };
 
+/* Waits for an agent to take a new session: longer if one answers in the folder `state`. */
+bool tr_perf_await_agent(struct tracerelay_session *session, const char *state,
+			 struct tr_error *err) TR_MUST_CHECK;
+
 /*
  * Takes over the session. `buffer_size` bytes of each stream can wait for the agent. The trace must
  * not move, and must be closed after a failure too.
@@ -32,6 +36,9 @@ void tr_perf_lane_flush(struct tr_perf_lane *lane, uint64_t time);
 
 /* Ends the streams at `time`, and returns their sums. */
 struct tr_perf_totals tr_perf_trace_finish(struct tr_perf_trace *trace, uint64_t time);
+
+/* Waits for the agent to spool all packets, unless it is away or has stalled. */
+bool tr_perf_trace_hand_over(struct tr_perf_trace *trace);
 
 /* Accepts all zeros. */
 void tr_perf_trace_close(struct tr_perf_trace *trace);

@@ -93,9 +93,8 @@ static bool fail_unknown(const struct tracefs *tracefs, const char *pattern, str
 		const char *name = tracefs->names[i];
 		tr_nearest_offer_as(&nearest, has_system ? name : strchr(name, ':') + 1, name);
 	}
-	tr_error_set(err, TR_FAULT_USAGE,
-		     "unknown event '%s': %s/" LIST_FILE " lists this kernel's", pattern,
-		     tracefs->folder);
+	tr_error_set(err, TR_FAULT_USAGE, "unknown event '%s': it matches nothing in %s/" LIST_FILE,
+		     pattern, tracefs->folder);
 	tr_nearest_advise(&nearest, err);
 	return false;
 }
