@@ -7,6 +7,7 @@
 #include "server/admin/requests.h"
 #include "server/gate/admission.h"
 #include "server/ingest/native.h"
+#include "server/live/subscription.h"
 #include "server/pull/service.h"
 
 #include <errno.h>
@@ -22,6 +23,7 @@ struct tr_client {
 	char *label;
 	bool has_offer;
 	bool wants_files;
+	bool subscribes;
 	struct tr_offer offer;
 	struct tr_connection *connection; /* NULL until it has reached its loop */
 	struct tr_task stop;
@@ -169,6 +171,8 @@ static void on_arrival(void *context)
 		tr_client_close(client, &err);
 	else if (client->has_offer)
 		tr_native_serve(client, &client->offer);
+	else if (client->subscribes)
+		tr_subscription_serve(client);
 	else if (client->wants_files)
 		tr_pulls_serve(client->door->pulls, client);
 	else
@@ -189,6 +193,7 @@ static bool read_hello(struct tr_client *client, const Tracerelay__Hello *hello,
 			"upgrade the client",
 			hello->version, TR_LINK_VERSION);
 	client->wants_files = tr_pulls_are_asked_for(hello);
+	client->subscribes = tr_subscription_is_asked_for(hello);
 	if (!offer)
 		return true;
 	if (!tr_access_check(client->caller.role, &message, err))
