@@ -14,7 +14,7 @@ static uint64_t last_spooled(const struct tr_outbox *outbox)
 	return outbox->spooled.end - outbox->spooled.shift - 1;
 }
 
-struct tr_uuid tr_handover_spool(struct tr_sink *sink)
+struct tr_uuid tr_handover_id(struct tr_sink *sink)
 {
 	return outbox_of(sink)->spooled.id;
 }
@@ -61,7 +61,7 @@ bool tr_handover_remains(struct tr_sink *held, uint64_t *last_batch, struct tr_u
 		return false;
 	}
 	*last_batch = held->failure ? 0 : last_spooled(outbox);
-	if (!held->failure)
+	if (*last_batch > 0)
 		*id = outbox->spooled.id;
 	return true;
 }

@@ -8,8 +8,8 @@
 #include "client/agent/agent.h"
 #include "proto/sink.h"
 
-/* The name of its spool. Ask right after opening it. */
-struct tr_uuid tr_handover_spool(struct tr_sink *sink);
+/* The id by which the relay knows it. Right after it is opened, that is also its spool's name. */
+struct tr_uuid tr_handover_id(struct tr_sink *sink);
 
 /* The batch in which the last record ends. */
 uint64_t tr_handover_batch(struct tr_sink *sink);
@@ -28,7 +28,7 @@ struct tr_sink *tr_handover_hold(struct tr_agent *agent, const struct tr_uuid *s
 
 /*
  * Returns false, and on_change() will follow, while that spool is being loaded. Otherwise gives its
- * last batch, and the id by which the relay knows it unless it is unreadable.
+ * last batch, and the id by which the relay knows it unless there is no batch.
  */
 bool tr_handover_remains(struct tr_sink *held, uint64_t *last_batch, struct tr_uuid *id);
 

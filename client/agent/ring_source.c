@@ -104,12 +104,12 @@ static bool is_set(const struct tr_uuid *id)
 	return memcmp(id, &(struct tr_uuid){ 0 }, sizeof(*id)) != 0;
 }
 
-static struct tr_uuid spool_of(const struct tr_ring *ring)
+static struct tr_uuid id_in(const uint8_t field[TR_RING_ID_SIZE])
 {
-	struct tr_uuid spool;
+	struct tr_uuid id;
 
-	memcpy(spool.bytes, header_of(ring)->spool, sizeof(spool.bytes));
-	return spool;
+	memcpy(id.bytes, field, sizeof(id.bytes));
+	return id;
 }
 
 static bool open_session(struct tr_ring *ring, const struct tr_uuid *predecessor,
@@ -167,7 +167,7 @@ enum outcome {
  */
 static enum outcome begin_stream(struct tr_ring *ring, struct tr_error *err)
 {
-	struct tr_uuid predecessor = spool_of(ring);
+	struct tr_uuid predecessor = id_in(header_of(ring)->session);
 	uint64_t last_batch = 0;
 	bool has_news = false;
 
@@ -175,6 +175,7 @@ static enum outcome begin_stream(struct tr_ring *ring, struct tr_error *err)
 		return WAIT;
 	if (!start_reader(ring, last_batch, &has_news, err))
 		return FAILED;
+	memcpy(header_of(ring)->session, predecessor.bytes, sizeof(predecessor.bytes));
 	if (ring->predecessor)
 		tr_handover_let_go(ring->predecessor);
 	ring->predecessor = NULL;
@@ -184,7 +185,7 @@ static enum outcome begin_stream(struct tr_ring *ring, struct tr_error *err)
 		return GO_ON;
 	if (!open_session(ring, &predecessor, err))
 		return FAILED;
-	struct tr_uuid spool = tr_handover_spool(ring->sink);
+	struct tr_uuid spool = tr_handover_id(ring->sink);
 	memcpy(header_of(ring)->spool, spool.bytes, sizeof(spool.bytes));
 	tr_ring_file_announce(&ring->file);
 	return GO_ON;
@@ -247,7 +248,10 @@ static bool read_ring(struct tr_ring *ring, struct tr_error *err)
 static bool release_spooled(struct tr_ring *ring)
 {
 	uint64_t spooled = tr_handover_spooled(ring->sink);
+	struct tr_uuid id = tr_handover_id(ring->sink);
 
+	if (spooled > 0)
+		memcpy(header_of(ring)->session, id.bytes, sizeof(id.bytes));
 	if (tr_ring_reader_release(ring->reader, spooled)) {
 		tr_ring_file_announce(&ring->file);
 		ring->wants_lap |= ring->has_ended;
@@ -356,7 +360,7 @@ bool tr_ring_start(struct tr_ring *ring, struct tr_error *err)
 		tr_ring_file_retire(&ring->file);
 		return false;
 	}
-	struct tr_uuid spool = spool_of(ring);
+	struct tr_uuid spool = id_in(header_of(ring)->spool);
 	ring->predecessor = is_recorder(ring) ? NULL : tr_handover_hold(agent, &spool);
 	if (ring->predecessor) {
 		ring->predecessor->on_change = post;

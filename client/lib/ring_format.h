@@ -75,7 +75,8 @@ struct tr_ring_header {
 	_Atomic uint32_t ended;				  /* no agent reads this ring again */
 	_Atomic uint32_t requests;
 	_Atomic uint32_t snapshots_taken;
-	uint8_t spool[TR_RING_ID_SIZE]; /* whose batches the slots name; zeros before any agent */
+	uint8_t spool[TR_RING_ID_SIZE];	  /* whose batches the slots name; zeros before any agent */
+	uint8_t session[TR_RING_ID_SIZE]; /* the last that reached a spool, and so a relay */
 };
 
 /* Written before `stream_count` includes the stream, and never again. */

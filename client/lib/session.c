@@ -1,5 +1,6 @@
 /* Opens and closes sessions and streams. */
 #include "client/lib/internal.h"
+#include "client/lib/ring_lock.h"
 #include "proto/names.h"
 
 #include <errno.h>
@@ -114,15 +115,32 @@ int tracerelay_open(const struct tracerelay_options *options, struct tracerelay_
 	return result;
 }
 
+static bool leaves_nothing(const struct tracerelay_session *session)
+{
+	if (session->identity.kind == TR_RING_STREAMING)
+		return session->stream_count == 0 && session->metadata_size == 0;
+	return session->identity.kind != TR_RING_SNAPSHOT &&
+	       session->shared->snapshots_asked == session->shared->snapshots_taken;
+}
+
+/* Taking the agent's lock shows that none is attached, and keeps it so. */
+static void end_ring(struct tracerelay_session *session)
+{
+	atomic_store(&session->shared->closed, 1);
+	if (leaves_nothing(session) && tr_ring_lock(session->fd, TR_RING_AGENT_LOCK)) {
+		atomic_store(&session->shared->ended, 1);
+		unlink(session->path);
+	}
+	tr_lib_wake_agent(session);
+}
+
 void tracerelay_close(struct tracerelay_session *session)
 {
 	if (!session)
 		return;
 	tr_lib_lock();
-	if (!session->is_inherited) {
-		atomic_store(&session->shared->closed, 1);
-		tr_lib_wake_agent(session);
-	}
+	if (!session->is_inherited)
+		end_ring(session);
 	free_session(session);
 	tr_lib_unlock();
 }
