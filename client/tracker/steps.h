@@ -16,7 +16,7 @@ struct tr_duty {
 	struct tr_pairing *pairing;
 	struct tr_actions *actions;
 	bool told_skipped;
-	bool told_hosts;
+	bool told_no_pairs;
 };
 
 /* How far a session has come. */

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #define ACTION_POLL_MS 5
+#define SUSPICIOUS_COUNT 10
 
 struct tr_tracker {
 	bool json;
@@ -220,33 +221,43 @@ bool tr_tracker_take(struct tr_tracker *tracker, const struct tr_item *item, str
 	return true;
 }
 
-static void warn_of_trouble(struct tr_duty *duty, size_t host_count)
+static void warn_of_skipping(struct tr_duty *duty)
+{
+	if (duty->told_skipped || tr_pairing_tally(duty->pairing)->skipped == 0)
+		return;
+	duty->told_skipped = true;
+	tr_log_warning(
+		"rule %s skips begins, as its %u places are taken or a key is over %d bytes; "
+		"raise --max-open, or drop begins that never end with --max-age",
+		duty->rule->name, duty->rule->limits.max_open, TR_MAX_KEY_SIZE);
+}
+
+static void warn_of_no_pairs(struct tr_duty *duty, size_t host_count, uint64_t enough_ends)
 {
 	const struct tr_tally *tally = tr_pairing_tally(duty->pairing);
-	const struct tr_rule *rule = duty->rule;
+	bool hosts_are_apart = host_count > 1 && !duty->rule->across_hosts;
 
-	if (tally->skipped > 0 && !duty->told_skipped) {
-		duty->told_skipped = true;
-		tr_log_warning(
-			"rule %s skips begins, as %u are open or a key is over %d bytes; raise "
-			"--max-open, or drop those that never end with --max-age",
-			rule->name, rule->limits.max_open, TR_MAX_KEY_SIZE);
-	}
-	if (host_count > 1 && !rule->across_hosts && tally->delays.count == 0 &&
-	    tally->tracked > 0 && tally->unmatched > 0 && !duty->told_hosts) {
-		duty->told_hosts = true;
-		tr_log_warning(
-			"rule %s has seen begins and ends, but no pair on one host; if one host "
-			"ends what another began, add --across-hosts",
-			rule->name);
-	}
+	if (duty->told_no_pairs || tally->delays.count > 0 || tally->tracked == 0 ||
+	    tally->unmatched < enough_ends)
+		return;
+	duty->told_no_pairs = true;
+	tr_log_warning("rule %s has seen begins and ends, but no pair; %s", duty->rule->name,
+		       hosts_are_apart
+			       ? "if one host ends what another began, add --across-hosts"
+			       : "check that its key has the same values, and types, in both");
 }
 
 void tr_tracker_tend(struct tr_tracker *tracker)
 {
 	tend_actions(tracker);
-	for (size_t i = 0; i < tracker->rules.count; i++)
-		warn_of_trouble(tracker->steps.duties[i], tracker->witnesses.host_count);
+	for (size_t i = 0; i < tracker->rules.count; i++) {
+		struct tr_duty *duty = tracker->steps.duties[i];
+
+		warn_of_skipping(duty);
+		/* The first ends may belong to begins from before the start. */
+		if (tr_pairing_tally(duty->pairing)->tracked >= SUSPICIOUS_COUNT)
+			warn_of_no_pairs(duty, tracker->witnesses.host_count, SUSPICIOUS_COUNT);
+	}
 }
 
 void tr_tracker_warn_of_names(struct tr_tracker *tracker)
@@ -287,8 +298,10 @@ void tr_tracker_publish(const struct tr_tracker *tracker, struct tr_metrics *met
 bool tr_tracker_finish(struct tr_tracker *tracker, bool whole)
 {
 	tr_tracker_settle(tracker);
-	for (size_t i = 0; i < tracker->rules.count; i++)
+	for (size_t i = 0; i < tracker->rules.count; i++) {
 		tr_pairing_finish(tracker->steps.duties[i]->pairing);
+		warn_of_no_pairs(tracker->steps.duties[i], tracker->witnesses.host_count, 1);
+	}
 	wait_for_actions(tracker);
 	tr_tracker_tend(tracker);
 	tr_tracker_summarize(tracker, true);

@@ -307,7 +307,8 @@ static void compare_run(unsigned short seed, uint64_t alerts[TR_ALERT_KINDS])
 	for (int kind = 0; kind < TR_ALERT_KINDS; kind++)
 		alerts[kind] += model.tally.alerts[kind];
 	tr_pairing_free(pairing);
-	ck_assert_uint_eq(witnesses[0].references | witnesses[1].references | witnesses[2].references, 0);
+	ck_assert_uint_eq(
+		witnesses[0].references | witnesses[1].references | witnesses[2].references, 0);
 	free(texts[0]);
 	free(texts[1]);
 }
@@ -355,6 +356,26 @@ START_TEST(nested_pairs_keep_their_order_while_the_pool_doubles)
 }
 END_TEST
 
+START_TEST(keys_in_a_crowded_pool_are_found_in_any_order)
+{
+	const int64_t count = 50000;
+	struct tr_limits limits = { TR_NEVER, TR_NEVER, TR_NEVER, TR_REPEAT_REPLACE, 2 * count };
+	struct tr_pairing *pairing = tr_pairing_new(&limits, false, NULL, NULL);
+	struct tr_moment moment = { 1, 1, witnesses };
+
+	for (int64_t i = 0; i < count; i++) {
+		struct tr_key key = key_number(i);
+		tr_pairing_begin(pairing, 0, &key, &moment);
+	}
+	for (int64_t i = 0; i < count; i++) {
+		struct tr_key key = key_number(i * 7919 % count);
+		tr_pairing_end(pairing, 0, &key, &moment);
+	}
+	ck_assert_uint_eq(tr_pairing_tally(pairing)->delays.count, count);
+	tr_pairing_free(pairing);
+}
+END_TEST
+
 START_TEST(a_new_offset_does_not_change_a_delay_on_one_host)
 {
 	struct tr_limits limits = { 0, TR_NEVER, TR_NEVER, TR_REPEAT_REPLACE, 10 };
@@ -391,4 +412,5 @@ END_TEST
 
 TR_SUITE("pairing", engine_agrees_with_the_model,
 	 nested_pairs_keep_their_order_while_the_pool_doubles,
+	 keys_in_a_crowded_pool_are_found_in_any_order,
 	 a_new_offset_does_not_change_a_delay_on_one_host, keys_that_are_too_long_never_pair)
