@@ -48,11 +48,12 @@ export function lossTile(parts) {
 	const [first, ...others] = losses(parts);
 	if (!first)
 		return tile("Losses", "None", "no gaps, nothing discarded");
+	if (others.length > 0)
+		return tile("Losses", first, `and ${others.join(", ")} discarded`, true);
 	if (total(parts, (part) => part.gaps.count) === 0)
-		return tile("Losses", first, `${others.map((text) => `and ${text} `)}discarded`, true);
+		return tile("Losses", first, "discarded by the tracer", true);
 	const missing = format.size(total(parts, (part) => part.gaps.bytes));
-	const discarded = others.length ? `; ${others.join(", ")} discarded` : "";
-	return tile("Losses", first, `of ${missing}${discarded}`, true);
+	return tile("Losses", first, `of ${missing} in all`, true);
 }
 
 /**

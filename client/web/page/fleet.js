@@ -21,12 +21,14 @@ let filterText = "";
 
 /** @param {Listing} listing */
 function tiles({ hosts, sessions }) {
-	const connected = hosts.filter((host) => host.connected).length;
+	const away = hosts.filter((host) => !host.connected).map((host) => host.host);
+	const awayNames = away.slice(0, 2).join(", ") + (away.length > 2 ? ", …" : "");
 	const active = sessions.filter((session) => session.state === "active").length;
 	const [slowest] = hosts.filter((host) => host.lag_ms !== null)
 		.sort((a, b) => Number(b.lag_ms) - Number(a.lag_ms));
 	return [
-		tile("Hosts connected", format.count(connected), `of ${format.count(hosts.length)}`),
+		tile("Hosts connected", format.count(hosts.length - away.length),
+			`of ${format.count(hosts.length)}${awayNames && `; away: ${awayNames}`}`),
 		tile("Active sessions", format.count(active), `of ${format.count(sessions.length)}`),
 		tile("Incoming", format.rate(total(hosts, (host) => host.bytes_per_second)),
 			`${format.size(total(hosts, (host) => host.bytes))} stored`),

@@ -55,7 +55,7 @@ export function addHostChart(parent, measure, signal) {
 	parent.append(card(measure.title, [note], place, legend));
 	const chart = makeChart(place, {
 		height: 160,
-		padding: [10, 24, 0, 0],
+		padding: [10, 32, 0, 0],
 		cursor: { y: false, drag: { x: false, y: false } },
 		scales: {
 			x: { range: (_chart, min, max) => [Math.min(min, max - SHORTEST_SECONDS), max] },

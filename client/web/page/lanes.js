@@ -12,7 +12,8 @@ export const MAX_LANES = 128;
 const LANE_HEIGHT = 22;
 const AXIS_HEIGHT = 28;
 const LABEL_WIDTH = 104;
-const LABEL_LENGTH = 15;
+const LONG_LABEL_WIDTH = 220;
+const PIXELS_PER_LETTER = 6.5;
 
 /** @param {?string} ns */
 const seconds = (ns) => Number(ns) / 1e9;
@@ -21,14 +22,22 @@ const seconds = (ns) => Number(ns) / 1e9;
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 /**
- * @param {StreamActivity[]} streams
- * @returns {StreamActivity[]} the busiest, in their own order
+ * @param {Activity} activity
+ * @returns {StreamActivity[]} those with losses and then the busiest, in their own order
  */
-function busiest(streams) {
-	const kept = new Set(streams.map((stream) => ({ stream, bytes: sum(stream.bytes) }))
-		.sort((a, b) => b.bytes - a.bytes).slice(0, MAX_LANES).map(({ stream }) => stream));
+function chooseLanes({ streams, gaps }) {
+	const withGaps = new Set(gaps.map((gap) => gap.stream));
+	const ranked = streams.map((stream) => ({
+		stream,
+		lossy: Number(withGaps.has(stream.id) || sum(stream.events_discarded) > 0),
+		bytes: sum(stream.bytes),
+	})).sort((a, b) => b.lossy - a.lossy || b.bytes - a.bytes);
+	const kept = new Set(ranked.slice(0, MAX_LANES).map(({ stream }) => stream));
 	return streams.filter((stream) => kept.has(stream));
 }
+
+/** @param {string} directory of a buffer set, as in ust/pid/app-1234-20300131-235959 */
+const shortName = (directory) => directory.replace(/^ust\/(pid\/)?|-\d{8}-\d{6}$/g, "");
 
 /**
  * Stripes, so that a gap is not told by its colour alone.
@@ -81,7 +90,7 @@ export class Lanes {
 			scales: { x, y: fromZero(1024) },
 			axes: [
 				{ ...timeAxis(), size: 0, values: () => [] },
-				{ ...rateAxis(), size: LABEL_WIDTH },
+				{ ...rateAxis(), size: (chart) => this.labelWidth(chart) },
 			],
 			series: [{}, {
 				stroke: () => themed("accent"), fill: () => themed("accent-soft"), width: 1.5,
@@ -95,10 +104,9 @@ export class Lanes {
 			height: LANE_HEIGHT + AXIS_HEIGHT,
 			scales: { x, y: { dir: -1, range: () => [0, Math.max(this.lanes.length, 1)] } },
 			axes: [timeAxis(), {
-				...axis(), size: LABEL_WIDTH, grid: { show: false },
+				...axis(), size: (chart) => this.labelWidth(chart), grid: { show: false },
 				splits: () => this.lanes.map((_, i) => i + 0.5),
-				values: () => this.lanes.map(({ name }) =>
-					(name.length > LABEL_LENGTH ? `…${name.slice(1 - LABEL_LENGTH)}` : name)),
+				values: (chart) => this.labels(this.labelWidth(chart)),
 			}],
 			series: [{}, { paths: () => null, points: { show: false } }],
 			hooks: {
@@ -119,12 +127,31 @@ export class Lanes {
 			stream.bytes[Math.min(i, activity.buckets - 1)] || 0)) / step);
 
 		this.activity = activity;
-		this.lanes = busiest(activity.streams);
+		this.lanes = chooseLanes(activity);
 		this.total.setData([edges, rates]);
 		this.streams.setData([edges, rates]);
 		this.streams.setSize({
 			width: this.streams.width,
 			height: this.lanes.length * LANE_HEIGHT + AXIS_HEIGHT + 12,
+		});
+	}
+
+	/**
+	 * Streams of different buffer sets have the same names, so theirs take more room.
+	 * @param {uPlot} chart
+	 */
+	labelWidth(chart) {
+		const hasSeveralSets = new Set(this.lanes.map((lane) => lane.buffer_set)).size > 1;
+		const hasRoom = chart.width > 3 * LONG_LABEL_WIDTH;
+		return hasSeveralSets && hasRoom ? LONG_LABEL_WIDTH : LABEL_WIDTH;
+	}
+
+	/** @param {number} width */
+	labels(width) {
+		const letters = Math.floor(width / PIXELS_PER_LETTER) - 1;
+		return this.lanes.map(({ buffer_set: set, name }) => {
+			const label = width > LABEL_WIDTH ? `${shortName(set)} · ${name}` : name;
+			return label.length > letters ? `…${label.slice(1 - letters)}` : label;
 		});
 	}
 

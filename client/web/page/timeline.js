@@ -47,11 +47,11 @@ export function addTimeline({ place, session, query, signal }) {
 	const nextLoad = runsWithin(signal);
 	const note = h("div");
 	const span = h("span", { class: "faint" });
-	const eventsLink = h("a", { class: "button" }, "Events in this range");
+	const eventsLink = h("a", { class: "button", hidden: true }, "Events in this range");
 	const plot = h("div", {
 		class: "chart timeline", tabindex: "0", role: "group", dblclick: () => zoom(null),
 		"aria-label": "Activity of each stream. Plus and minus zoom, the arrows move, 0 shows all.",
-		keydown: onKey,
+		keydown: onKey, hidden: true,
 	});
 	/** @type {[string, string, string, () => void][]} */
 	const actions = [
@@ -63,7 +63,7 @@ export function addTimeline({ place, session, query, signal }) {
 	];
 	const buttons = actions.map(([label, title, , action]) =>
 		button(label, action, { title, "aria-label": title }));
-	const foot = h("div", { class: "foot" }, legend());
+	const foot = h("div", { class: "foot", hidden: true }, legend());
 	/** What the user chose, or null for all. */
 	let chosen = rangeIn(query);
 	/** @type {?Range} */
@@ -118,7 +118,8 @@ export function addTimeline({ place, session, query, signal }) {
 		update(span, format.span(drawn));
 		update(note,
 			activity.streams.length > MAX_LANES && h("p", { class: "note" },
-				`The ${MAX_LANES} busiest of ${format.count(activity.streams.length)} streams.`),
+				`Lanes for ${MAX_LANES} of ${format.count(activity.streams.length)} streams: ` +
+				"those with losses, then the busiest."),
 			untimed > 0 && h("p", { class: "note" },
 				`Not drawn: ${format.plural(untimed, "gap")} whose time is not known.`));
 	}
@@ -138,7 +139,6 @@ export function addTimeline({ place, session, query, signal }) {
 		} catch (error) {
 			if (run.aborted)
 				return;
-			plot.hidden = foot.hidden = !drawn;
 			update(note, failure("The timeline cannot be drawn.", error));
 		}
 		restUntil = performance.now() + REST_PER_WAIT * (performance.now() - startedAt);
