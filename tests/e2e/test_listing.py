@@ -48,7 +48,7 @@ def listed_names(member, *arguments):
 @pytest.mark.threads
 def test_listing_matches_the_disk_through_a_ring_and_a_restart(route):
     relay = route.relay
-    assert relay.command("ls").stdout == "No sessions yet.\n"
+    assert relay.command("ls").stdout.endswith("No sessions yet.\n")
     session = route.session(live=True,
                             channel_options=["--tracefile-size=32k", "--tracefile-count=2"])
     route.emit(20000)
@@ -113,6 +113,7 @@ def test_gaps_and_a_lost_agent_show_and_outlast_the_relay(rig):
     gaps = detailed["gaps"]["list"]
     assert listed["gaps"] == {"count": len(gaps), "packets": sum(gap["packets"] for gap in gaps),
                               "bytes": sum(gap["bytes"] for gap in gaps)}
+    assert listed["packets_discarded"] == 0
     assert {gap["reason"] for gap in gaps} == {"spool-full"}
     assert {gap["stream"] for gap in gaps} <= {stream["id"] for stream in streams_of(detailed)}
     assert relay.command("ls", "--streams").stdout.count(": spool-full\n") == len(gaps)
@@ -129,7 +130,10 @@ def test_more_sessions_than_a_page_are_each_listed_once(rig):
     assert listed_names(viewer, "b*/s000[12]") == ["board/s0001", "board/s0002"]
     assert listed_names(viewer, "s0007") == listed_names(viewer, "board/s0007-2*") == [
         "board/s0007"]
-    assert "No session matches" in viewer.command("ls", "web1/*").stdout
+    assert listed_names(viewer, relay.sessions("s0007")[0]["id"]) == ["board/s0007"]
+    assert viewer.command("ls", "baord/s0007").stdout.startswith(
+        "No session matches 'baord/s0007'; did you mean 'board/s0007', ")
+    assert viewer.command("ls", "board").stdout.endswith("write 'board/*'\n")
     assert "limit of 256" in failure(viewer.command("ls", "*" * 257, check=False))
 
 
@@ -178,6 +182,7 @@ def test_viewer_sees_only_the_verified_names_that_it_is_limited_to(rig):
 
     assert listed_names(viewer) == ["db1/plain", "web1%web2/by-web2"]
     assert listed_names(viewer, "other/*") == []
+    assert "other" not in viewer.command("ls").stdout + viewer.command("ls", "by-othr").stdout
     assert listed_names(relay, "other/*") == ["web1%other/by-other"]
     link = viewer.connect().greet()
     assert link.ask(native.STATUS)[1][3] == 2
