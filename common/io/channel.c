@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #define PAYLOAD_DELAY_MS 2
+#define HEARTBEAT_STEP_MS 500
 
 struct tr_channel {
 	struct tr_loop *loop;
@@ -35,19 +36,24 @@ static bool has_been_silent(const struct tr_channel *channel)
 	       tr_loop_now_ms(channel->loop) - channel->waiting_since_ms >= TR_SILENCE_LIMIT_MS;
 }
 
+static uint64_t next_heartbeat_ms(const struct tr_channel *channel)
+{
+	return tr_on_the_beat(channel->sent_at_ms + TR_HEARTBEAT_MS, HEARTBEAT_STEP_MS);
+}
+
 static void on_timer(void *context)
 {
 	struct tr_channel *channel = context;
 	uint64_t now = tr_loop_now_ms(channel->loop);
 
-	if (now - channel->sent_at_ms >= TR_HEARTBEAT_MS) {
+	if (now >= next_heartbeat_ms(channel)) {
 		Tracerelay__Heartbeat heartbeat = TRACERELAY__HEARTBEAT__INIT;
 		Tracerelay__Message message = TR_MESSAGE(HEARTBEAT, heartbeat, &heartbeat);
 		if (tr_channel_unsent(channel) == 0)
 			tr_channel_send(channel, &message);
 		channel->sent_at_ms = now;
 	}
-	uint64_t due = channel->sent_at_ms + TR_HEARTBEAT_MS;
+	uint64_t due = next_heartbeat_ms(channel);
 	if (has_been_silent(channel))
 		tr_socket_wake(channel->socket);
 	else if (channel->waiting)

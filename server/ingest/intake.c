@@ -4,10 +4,11 @@
 #include "server/ingest/feed.h"
 
 #define CHECKPOINT_MS 1000
+#define TIMER_STEP_MS 250
 #define RETRY_MS 1000
 #define IDLE_FILES_MS 10000
 
-/* Packets that nobody waits for gather this long after a run, since large writes cost less. */
+/* Packets that nobody waits for gather for up to this long, since large writes cost less. */
 #define GATHER_MS 100
 #define GATHER_WEIGHT (4 * TR_MIB)
 
@@ -27,7 +28,6 @@ struct tr_intake {
 
 	struct cds_list_head waiting;
 	size_t weight; /* of the items here and in the feed */
-	uint64_t gather_until_ms;
 	bool hurried;
 	bool wants_checkpoint;
 	bool wants_idle_files_closed;
@@ -202,7 +202,6 @@ static void start_run(struct tr_intake *intake)
 	if (feed->wants_checkpoint)
 		tr_timer_stop(intake->checkpoint_timer);
 	intake->hurried = false;
-	intake->gather_until_ms = tr_loop_now_ms(intake->loop) + GATHER_MS;
 	tr_timer_stop(intake->gather_timer);
 	intake->running = true;
 	intake->job = (struct tr_job){ .work = run_feed, .done = on_run_done, .context = intake };
@@ -255,13 +254,21 @@ static void end_if_wanted(struct tr_intake *intake)
 	}
 }
 
+static void start_timer(const struct tr_intake *intake, struct tr_timer *timer, uint64_t most_ms)
+{
+	uint64_t now = tr_loop_now_ms(intake->loop);
+
+	if (!tr_timer_is_running(timer))
+		tr_timer_start(timer,
+			       tr_on_the_beat(now + most_ms, TR_MIN(most_ms, TIMER_STEP_MS)) - now);
+}
+
 static void arm_timers(struct tr_intake *intake)
 {
-	if (intake->store.has_changes && !intake->wants_checkpoint &&
-	    !tr_timer_is_running(intake->checkpoint_timer))
-		tr_timer_start(intake->checkpoint_timer, CHECKPOINT_MS);
-	if (intake->store.has_open_files && !tr_timer_is_running(intake->idle_timer))
-		tr_timer_start(intake->idle_timer, IDLE_FILES_MS);
+	if (intake->store.has_changes && !intake->wants_checkpoint)
+		start_timer(intake, intake->checkpoint_timer, CHECKPOINT_MS);
+	if (intake->store.has_open_files)
+		start_timer(intake, intake->idle_timer, IDLE_FILES_MS);
 }
 
 /* A sender that has left may stay away, so it sends a half-joined packet again from its start. */
@@ -275,18 +282,9 @@ static void drop_partial_record(struct tr_intake *intake)
 
 static bool may_gather(const struct tr_intake *intake)
 {
-	return tr_loop_now_ms(intake->loop) < intake->gather_until_ms &&
-	       intake->weight < GATHER_WEIGHT && !tr_intake_is_full(intake) && intake->sender &&
-	       !intake->hurried && !intake->store.is_watched && !intake->wants_checkpoint;
-}
-
-static void start_run_when_due(struct tr_intake *intake)
-{
-	if (!may_gather(intake))
-		start_run(intake);
-	else if (!tr_timer_is_running(intake->gather_timer))
-		tr_timer_start(intake->gather_timer,
-			       intake->gather_until_ms - tr_loop_now_ms(intake->loop));
+	return intake->weight > 0 && intake->weight < GATHER_WEIGHT && !tr_intake_is_full(intake) &&
+	       intake->sender && intake->store.opened && !intake->store.is_watched &&
+	       !intake->hurried && !intake->wants_checkpoint;
 }
 
 /* Decides what comes next. It may free the intake. */
@@ -301,8 +299,10 @@ static void advance(struct tr_intake *intake)
 		end_if_wanted(intake);
 		arm_timers(intake);
 		if (has_work(intake)) {
-			if (stopping || !tr_timer_is_running(intake->retry_timer))
-				start_run_when_due(intake);
+			if (may_gather(intake))
+				start_timer(intake, intake->gather_timer, GATHER_MS);
+			else if (stopping || !tr_timer_is_running(intake->retry_timer))
+				start_run(intake);
 			return;
 		}
 		intake->wants_checkpoint = false;
@@ -316,6 +316,11 @@ static void advance(struct tr_intake *intake)
 static void on_advance_due(void *context)
 {
 	advance(context);
+}
+
+static void on_gathered(void *context)
+{
+	tr_intake_hurry(context);
 }
 
 static void on_checkpoint_due(void *context)
@@ -344,7 +349,7 @@ static struct tr_intake *create(struct tr_server *server, struct tr_loop *loop,
 	intake->feed.joiner.budget = &session->account->memory;
 	CDS_INIT_LIST_HEAD(&intake->feed.items);
 	CDS_INIT_LIST_HEAD(&intake->waiting);
-	intake->gather_timer = tr_timer_new(loop, on_advance_due, intake);
+	intake->gather_timer = tr_timer_new(loop, on_gathered, intake);
 	intake->checkpoint_timer = tr_timer_new(loop, on_checkpoint_due, intake);
 	intake->retry_timer = tr_timer_new(loop, on_advance_due, intake);
 	intake->idle_timer = tr_timer_new(loop, on_idle_files_due, intake);

@@ -8,8 +8,9 @@
 #include <unistd.h>
 
 #define MAX_PARTS 256
-#define MAX_WRITTEN_PADDING (64 * TR_KIB) /* a packet is padded to its next page; more is a hole \
-					   */
+#define MAX_WRITTEN_PADDING                                                  \
+	(64 * TR_KIB) /* a packet is padded to its next page; more is a hole \
+		       */
 #define BLOCK TR_BLOB_ALIGNMENT
 #define STAGE_SIZE TR_MIB
 

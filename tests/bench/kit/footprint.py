@@ -9,9 +9,19 @@ from .report import Result
 
 AGENTS = 4
 QUIET = Load(4 * KIB, senders=250, streams=2, packets=2, pause_us=10_000_000)
+STEADY = Load(4 * KIB, senders=10, streams=2, packets=150, pause_us=100_000)
 IDLE_SECONDS = 10
 OLD = Load(4 * KIB, senders=300, streams=1, packets=0)
 BUSY = Load(4 * KIB, senders=4, streams=4, packets=25000)
+
+
+def _percent_of_a_core(relay, senders):
+    began, cpu = time.monotonic(), cpu_seconds(relay.process)
+    for sender in senders:
+        sender.start()
+    for sender in senders:
+        sender.wait_until_stored()
+    return 100 * (cpu_seconds(relay.process) - cpu) / (time.monotonic() - began)
 
 
 def _quiet_fleet(lab):
@@ -20,24 +30,21 @@ def _quiet_fleet(lab):
         empty = resident_bytes(relay.process)
         agents = [rig.agent(relay, "--stop-wait", "60s", name=f"agent{number}",
                             ports=rig.free_port_pair()) for number in range(AGENTS)]
-        senders = [lab.sender(rig, agent.lttng_ports, QUIET, agent.name) for agent in agents]
-        began, cpu = time.monotonic(), cpu_seconds(relay.process)
-        for sender in senders:
-            sender.start()
-        for sender in senders:
-            sender.wait_until_stored()
-        percent = 100 * (cpu_seconds(relay.process) - cpu) / (time.monotonic() - began)
+        quiet = [lab.sender(rig, agent.lttng_ports, QUIET, agent.name) for agent in agents]
+        steady = lab.sender(rig, agents[0].lttng_ports, STEADY, "steady")
+        percents = _percent_of_a_core(relay, [steady]), _percent_of_a_core(relay, quiet)
         each = (resident_bytes(relay.process) - empty) / (AGENTS * QUIET.senders)
-        for sender in senders:
+        for sender in *quiet, steady:
             sender.finish(relay.output)
-        return each / KIB, percent
+        return each / KIB, *percents
 
 
 def fleet(lab):
-    memory, cpu = zip(*lab.repeat(lambda: _quiet_fleet(lab)))
-    yield Result("1,000 TLS sessions, each with a packet every 10 s", "KiB each", memory,
+    memory, mostly_idle, trickling = zip(*lab.repeat(lambda: _quiet_fleet(lab)))
+    yield Result("1,000 idle TLS sessions, and 10 with ten packets a second", "KiB each", memory,
                  at_most=128)
-    yield Result("the same", "% of a core", cpu, at_most=5)
+    yield Result("the same", "% of a core", mostly_idle, at_most=5)
+    yield Result("the 1,000, each with a packet every 10 s", "% of a core", trickling)
 
 
 def _agent_wake_ups(lab):
