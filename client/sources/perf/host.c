@@ -7,15 +7,18 @@
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #define SECOND_NS 1000000000
 #define READ_SIZE (4 * TR_KIB)
 #define MAX_CPU 65535
+#define SHORTEST_SLICE_NS 100000
 #define OFFSET_MEASUREMENTS 16
 
 char *tr_perf_read(const char *path_format, ...)
@@ -165,6 +168,24 @@ static int64_t measure_clock_offset(void)
 		}
 	}
 	return offset;
+}
+
+void tr_perf_ask_for_quick_turns(void)
+{
+	/* The first version of struct sched_attr, which only recent C libraries declare. */
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attr = { 0 };
+
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) != 0 ||
+	    attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime = SHORTEST_SLICE_NS;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
 struct tr_perf_origin tr_perf_new_origin(void)

@@ -156,6 +156,7 @@ static void start_events(struct recorder *recorder)
 						   &request->processes);
 	}
 	recorder->trace.patient = false;
+	tr_perf_ask_for_quick_turns();
 	tr_perf_counters_start(&recorder->counters);
 	tr_log_info("recording %zu kind%s of event as the session '%s'%s", count,
 		    count == 1 ? "" : "s", recorder->settings->name,
