@@ -91,14 +91,19 @@ def parse_events(text):
     return events
 
 
-def read_events(directory):
-    """(events, how many were discarded) of the traces there, which must give no other warning."""
+def read_events(directory, pids=None):
+    """(events, how many were discarded) of the traces there, which must give no other warning.
+
+    `pids` keeps only the events of those processes.
+    """
     result = subprocess.run(["babeltrace2", "--clock-seconds", directory], capture_output=True,
                             text=True, errors="replace", timeout=DEADLINE)
     counts = DISCARDED.findall(result.stderr)
     assert result.returncode == 0 and len(counts) == len(result.stderr.splitlines()), (
         f"babeltrace2 {directory} exited with {result.returncode}:\n{result.stderr[-4000:]}")
-    return parse_events(result.stdout), sum(map(int, counts))
+    lines = [line for line in result.stdout.splitlines(keepends=True)
+             if pids is None or any(f"{{ pid = {pid}," in line for pid in pids)]
+    return parse_events("".join(lines)), sum(map(int, counts))
 
 
 def await_end(relay):

@@ -1,0 +1,106 @@
+"""`tracerelay perf` as a command: the program that it runs, and what it says when it cannot."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from perf_rig import SEEK, await_end, mount_tracefs, read_events, spawn_perf, start_perf
+
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+def refusal(host, *arguments, prefix=(), status=1):
+    """What it prints when it refuses. Its command must not have run."""
+    program = "/dev/shm/tracerelay" if prefix else "tracerelay"
+    process = host.run(*prefix, program, "perf", "--state", "/run/none", *arguments, "--", "echo",
+                       "ran", check=False)
+    assert (process.returncode, process.stdout) == (status, ""), process.stderr
+    return process.stderr
+
+
+def test_command_gets_its_signals_and_gives_its_status(rig):
+    relay = rig.relay()
+    agent = rig.agent(relay)
+    probe = ["sh", "-c", "grep '^Sig[BI]' /proc/self/status; ulimit -n; ls /proc/self/fd; exit 7"]
+    limited = ["prlimit", "--nofile=200:2000"]
+    perf = spawn_perf(agent, "-F", 99, "--", *probe, prefix=limited)
+    assert perf.wait() == 7
+    assert perf.stdout == rig.run(*limited, *probe, check=False).stdout
+
+    perf = start_perf(agent, "-F", 99, "--", "sleep", 1000)
+    perf.send_signal(signal.SIGTERM)
+    assert perf.wait() == 128 + signal.SIGTERM
+
+    for program, status, cause in ("/missing", 127, "No such file"), ("/", 126, "Permission"):
+        perf = spawn_perf(agent, "-F", 99, "--", program)
+        assert perf.wait() == status
+        assert f"cannot run {program}: {cause}" in perf.stderr
+    await_end(relay)
+    read_events(relay.output)
+
+
+def test_glob_leaves_out_only_what_the_kernel_refuses(rig):
+    agent = rig.agent(rig.relay())
+    mount_tracefs(rig.host)
+    path = "/sys/kernel/tracing/events/syscalls/sys_exit_lseek/format"
+    rig.run("sh", "-c", f"sed 's/^ID: .*/ID: 65000/' {path} >format; mount --bind format {path}")
+    perf = start_perf(agent, "-e", f"syscalls:*_lseek,{SEEK}", "--", "true").finish()
+    assert "leaving out syscalls:sys_exit_lseek" in perf.stderr
+    assert "recording 1 kind of event" in perf.stderr
+
+
+def test_each_missing_thing_is_named_with_its_remedy(rig):
+    host = rig.host
+    host.run("umount", "--all", "--lazy", "--types", "tracefs,debugfs")
+    assert "tracefs is not mounted" in (text := refusal(host, "-e", SEEK))
+    assert "mount -t tracefs none /sys/kernel/tracing" in text
+
+    mount_tracefs(host)
+    for typed in "sched:sched_swich", "sched_switch":
+        text = refusal(host, "-e", typed, status=2)
+        assert f"unknown event '{typed}'" in text and "did you mean 'sched:sched_switch'" in text
+    assert "unknown event 'nothing:*'" in refusal(host, "-e", f"{SEEK},nothing:*", status=2)
+    assert "there is no process 99999" in refusal(host, "-e", SEEK, "-p", 99999, status=2)
+    assert "no agent is running; start one with 'tracerelay agent'" in refusal(host, "-e", SEEK)
+    assert host.run("ls", "/dev/shm").stdout == ""
+
+
+def test_lack_of_permission_is_named_with_its_remedy(rig, bindir):
+    host = rig.host
+    mount_tracefs(host)
+    host.run("cp", bindir / "tracerelay", "/dev/shm")
+    assert "Permission denied; run as root, or open tracefs" in refusal(host, "-e", SEEK,
+                                                                        prefix=NOBODY)
+    # Whatever the machine allows, nobody may trace a process of root's.
+    text = refusal(host, "-F", 99, "-p", 1, prefix=NOBODY)
+    assert "Permission denied; run as root" in text
+
+
+def test_ordinary_user_gets_what_the_machine_allows(rig, bindir):
+    rig.agent(rig.relay())
+    rig.run("cp", bindir / "tracerelay", "/dev/shm")
+    level = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    perf = rig.run(*NOBODY, "prlimit", "--memlock=0", "/dev/shm/tracerelay", "perf", "-g", "-F", 99,
+                   "--", "true", check=False)
+    # Only some distributions' kernels give a meaning to levels above 2.
+    if level > 2 and perf.returncode != 0:
+        assert "sysctl kernel.perf_event_paranoid=2" in perf.stderr
+    else:
+        assert perf.returncode == 0, perf.stderr
+        assert ("sampling user code only" in perf.stderr) == (level >= 2)
+
+
+@pytest.mark.parametrize("arguments, words", [
+    ([], "name the events to record"),
+    (["-F", 0], "--frequency must be from 1 to"),
+    (["-F", 10**9], "kernel.perf_event_max_sample_rate"),
+    (["-F", 9, "-p", "1,x"], "--pid takes process ids"),
+    (["-F", 9, "-p", 1, "-a"], "either --pid or --all-cpus"),
+    (["-F", 9, "--ring-size", "100K"], "must be a power of two"),
+    (["-F", 9, "--buffer-size", "1K"], "--buffer-size must be from 512"),
+    (["-F", 9, "--flush-interval", "0"], "from 10ms to 60s"),
+    (["-F", 9, "--name", "a/b"], "holds a slash"),
+])
+def test_bad_option_is_named(rig, arguments, words):
+    assert words in refusal(rig.host, *arguments, status=2)
