@@ -108,7 +108,7 @@ START_TEST(damaged_metadata_gives_a_usable_clock_or_none)
 	for (int i = 0; i < MUTATIONS; i++) {
 		struct tr_buffer packets = in_packets(i % 2 ? tsdl : json, 20 + (size_t)i % 300);
 		size_t size = tr_buffer_size(&packets) - (size_t)rand_r(&seed) % 40;
-		uint8_t *exact = memcpy(tr_alloc(size, 1), packets.memory, size);
+		uint8_t *exact = memcpy(tr_alloc(size, 1), tr_buffer_bytes(&packets).data, size);
 		struct tr_trace_clock clock = { 0 };
 
 		for (int j = 0; j < i % 5; j++)
