@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 #include "client/commands/output.h"
+#include "client/export/input.h"
 #include "client/export/timeline.h"
 #include "client/viewer/filter.h"
 #include "common/base/clock.h"
@@ -175,6 +176,23 @@ static int run(struct job *job, struct tr_events *events)
 	return outcome == READ_ALL ? EXIT_SUCCESS : tr_command_fail(&err);
 }
 
+static int open_and_run(struct job *job, struct tr_event_query *query)
+{
+	struct tr_export_input input = { 0 };
+	struct tr_events *events = NULL;
+	struct tr_error err;
+
+	if (tr_export_input_prepare(&input, query, &err)) {
+		tr_events_explain_crashes();
+		events = tr_events_open(query, &err);
+	}
+	int status = events ? run(job, events) : tr_command_fail(&err);
+	if (events)
+		tr_events_close(events);
+	tr_export_input_release(&input);
+	return status;
+}
+
 static const struct format *find_format(const struct job *job)
 {
 	for (const struct format *format = formats; format < formats + TR_COUNT(formats); format++)
@@ -269,11 +287,6 @@ int tr_export_command(int argc, char **argv)
 		return TR_EXIT_USAGE;
 	}
 	query.raw_clocks = job.options.host_clocks;
-	tr_events_explain_crashes();
-	struct tr_events *events = tr_events_open(&query, &err);
-	if (!events)
-		return tr_command_fail(&err);
-	status = run(&job, events);
-	tr_events_close(events);
-	return status;
+	query.begin_ns = (int64_t)job.begin_ns;
+	return open_and_run(&job, &query);
 }

@@ -28,48 +28,6 @@ static bool writes_tar(const struct command *command)
 	return strcmp(command->output, "-") == 0;
 }
 
-/* To free. */
-static char *describe_origin(const Tracerelay__ListedSession *session)
-{
-	const Tracerelay__ClockOffset *clock = session->clock;
-	json_t *origin = json_pack("{si so so}", "version", 1, "host",
-				   json_string(tr_show(session->host).text), "session",
-				   json_string(tr_show(session->name).text));
-
-	if (clock) {
-		json_object_set_new(origin, "clock_offset_ns", json_integer(clock->offset_ns));
-		json_object_set_new(origin, "clock_uncertainty_ns",
-				    json_integer((json_int_t)clock->uncertainty_ns));
-	}
-	char *text = json_dumps(origin, JSON_INDENT(2));
-	char *lines = tr_format("%s\n", text);
-	free(text);
-	json_decref(origin);
-	return lines;
-}
-
-static void warn_of_shortfalls(const struct tr_pull *pull)
-{
-	const char *directory = pull->session->directory;
-	char *unreadable = tr_file_listing_find_unreadable(&pull->listing);
-
-	if (pull->dropped_files > 0)
-		tr_log_warning("%s: the session dropped %zu files before they could be read, as "
-			       "its ring wrapped or it was cleared; stop it first to get them all",
-			       directory, pull->dropped_files);
-	if (pull->missing_files > 0)
-		tr_log_warning("%s: %zu files are left out, since they were taken off the relay's "
-			       "disk",
-			       directory, pull->missing_files);
-	if (unreadable)
-		tr_log_warning("%s: %s has no metadata, so readers will skip it%s", directory,
-			       unreadable,
-			       pull->listing.ended ? ""
-						   : "; LTTng sends that at `lttng stop` or "
-						     "`lttng rotate`, or at once with --live");
-	free(unreadable);
-}
-
 static void report(struct command *command, const struct tr_pull *pull, const char *path,
 		   uint64_t received_bytes)
 {
@@ -106,17 +64,12 @@ static void report(struct command *command, const struct tr_pull *pull, const ch
 static bool pull_session(struct command *command, const Tracerelay__ListedSession *session,
 			 struct tr_error *err)
 {
-	if (!tr_pulled_path_check(session->directory, err))
-		return false;
-
-	char *origin = describe_origin(session);
 	char *path =
 		tr_format("%s%s%s", command->output,
 			  tr_text_ends_with(command->output, "/") ? "" : "/", session->directory);
 	uint64_t received_before = command->source->received_bytes;
 	struct tr_pull pull = { .source = command->source,
 				.session = session,
-				.origin = { (const uint8_t *)origin, strlen(origin) },
 				.verify = command->verify,
 				.retry_ms = command->retry_ms,
 				.bar = { .enabled = isatty(STDERR_FILENO) } };
@@ -124,14 +77,13 @@ static bool pull_session(struct command *command, const Tracerelay__ListedSessio
 					  : tr_pull_to_folder(&pull, command->output, err);
 
 	if (pulled)
-		warn_of_shortfalls(&pull);
+		tr_pull_warn(&pull);
 	else
 		tr_error_prefix(err, "%.300s", writes_tar(command) ? session->directory : path);
 	if (pulled && !writes_tar(command))
 		report(command, &pull, path, command->source->received_bytes - received_before);
 	tr_file_listing_free(&pull.listing);
 	free(path);
-	free(origin);
 	return pulled;
 }
 

@@ -4,6 +4,7 @@
  */
 #include "client/pull/beneath.h"
 #include "client/pull/ledger.h"
+#include "client/pull/origin.h"
 #include "client/pull/pull.h"
 #include "client/pull/transfer.h"
 #include "common/base/log.h"
@@ -257,6 +258,17 @@ static bool sync_and_stamp(struct copy *copy, struct tr_ledger_entry *entry, str
 	return synced;
 }
 
+static bool save_origin(struct copy *copy, struct tr_error *err)
+{
+	char *text = tr_origin_text(copy->pull->session);
+	bool saved =
+		tr_fs_save(copy->folder, TR_ORIGIN_FILE,
+			   (struct tr_bytes){ (const uint8_t *)text, strlen(text) }, 0666, err);
+
+	free(text);
+	return saved;
+}
+
 static bool settle(struct copy *copy, struct tr_error *err)
 {
 	for (size_t i = 0; i < copy->listing->count; i++) {
@@ -267,8 +279,7 @@ static bool settle(struct copy *copy, struct tr_error *err)
 		else if (entry->stamp.modified_ns == 0 && !sync_and_stamp(copy, entry, err))
 			return false;
 	}
-	return tr_fs_save(copy->folder, TR_ORIGIN_NAME, copy->pull->origin, 0666, err) &&
-	       save_ledger(copy, err);
+	return save_origin(copy, err) && save_ledger(copy, err);
 }
 
 static bool distrust_stamps(struct copy *copy, struct tr_error *err)
@@ -339,7 +350,7 @@ static bool run_round_patiently(struct copy *copy, const char *output, struct tr
 bool tr_pull_to_folder(struct tr_pull *pull, const char *output, struct tr_error *err)
 {
 	struct copy *copy = tr_new(struct copy);
-	bool copied = true;
+	bool copied = tr_pulled_path_check(pull->session->directory, err);
 
 	copy->pull = pull;
 	copy->listing = &pull->listing;

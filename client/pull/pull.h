@@ -7,13 +7,9 @@
 
 #include <stdio.h>
 
-/* Tells readers of a copy whose it is, and how its clock differs from the relay's. */
-#define TR_ORIGIN_NAME ".tracerelay-origin"
-
 struct tr_pull {
 	struct tr_file_source *source;
-	const Tracerelay__ListedSession *session; /* its directory has passed the check on paths */
-	struct tr_bytes origin;			  /* the contents of TR_ORIGIN_NAME */
+	const Tracerelay__ListedSession *session;
 	bool verify;	   /* compare all that a folder has, and not only the end of each file */
 	uint64_t retry_ms; /* how long a folder waits for a source that it has lost */
 	struct tr_progress_bar bar;
@@ -28,6 +24,9 @@ struct tr_pull {
 /* Makes the session's directory below `output`, or brings it up to date. */
 bool tr_pull_to_folder(struct tr_pull *pull, const char *output,
 		       struct tr_error *err) TR_MUST_CHECK;
+
+/* Logs what the copy lacks, if anything. */
+void tr_pull_warn(const struct tr_pull *pull);
 
 /* Writes nothing unless the session can be listed. */
 bool tr_pull_to_tar(struct tr_pull *pull, FILE *out, struct tr_error *err) TR_MUST_CHECK;

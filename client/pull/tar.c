@@ -1,4 +1,5 @@
 /* A session as a POSIX tar stream, which has only regular files. */
+#include "client/pull/origin.h"
 #include "client/pull/pull.h"
 #include "client/pull/transfer.h"
 #include "common/base/text.h"
@@ -128,11 +129,14 @@ bool tr_pull_to_tar(struct tr_pull *pull, FILE *out, struct tr_error *err)
 	struct tr_transfer transfer = { pull->source, &pull->listing, .bar = &pull->bar,
 					.deliver = deliver, .context = &archive };
 
-	if (!pull->source->list(pull->source, pull->session, &pull->listing, err))
+	if (!tr_pulled_path_check(pull->session->directory, err) ||
+	    !pull->source->list(pull->source, pull->session, &pull->listing, err))
 		return false;
-	begin_file(&archive, TR_ORIGIN_NAME, pull->origin.size);
-	fwrite(pull->origin.data, 1, pull->origin.size, out);
-	pad(out, pull->origin.size);
+	char *origin = tr_origin_text(pull->session);
+	begin_file(&archive, TR_ORIGIN_FILE, strlen(origin));
+	fputs(origin, out);
+	pad(out, strlen(origin));
+	free(origin);
 	for (size_t i = 0; i < pull->listing.count; i++)
 		if (pull->listing.files[i]->size == 0)
 			begin_file(&archive, pull->listing.files[i]->path, 0);

@@ -1,0 +1,22 @@
+#include "client/pull/origin.h"
+
+#include "client/commands/output.h"
+
+char *tr_origin_text(const Tracerelay__ListedSession *session)
+{
+	const Tracerelay__ClockOffset *clock = session->clock;
+	json_t *origin =
+		json_pack("{si ss ss}", "version", TR_ORIGIN_VERSION, "host",
+			  tr_show(session->host).text, "session", tr_show(session->name).text);
+
+	if (clock) {
+		json_object_set_new(origin, "clock_offset_ns", json_integer(clock->offset_ns));
+		json_object_set_new(origin, "clock_uncertainty_ns",
+				    json_integer((json_int_t)clock->uncertainty_ns));
+	}
+	char *text = json_dumps(origin, JSON_INDENT(2));
+	char *lines = tr_format("%s\n", text);
+	free(text);
+	json_decref(origin);
+	return lines;
+}
