@@ -50,16 +50,18 @@ static void publish(struct tr_remote *remote, const struct tr_error *why)
 			news->lag_ns = TR_MAX(news->lag_ns, session->state.lag);
 	}
 	bool up = news->link_up;
-	bool failed = remote->failure.fault != TR_FAULT_NONE;
+	bool over = remote->failure.fault != TR_FAULT_NONE || tr_loop_is_stopping(remote->loop);
 
 	if (up && !was_up)
 		news->link_up_ms = tr_monotonic_ms();
 	atomic_fetch_add(&remote->changes, 1);
 	unlock(remote);
 	eventfd_write(remote->wake_fd, 1);
+	if (over)
+		return;
 	if (up && !was_up)
 		tr_log_info("reached the relay again");
-	else if (was_up && !up && why && !failed)
+	else if (was_up && !up && why)
 		tr_log_warning("%s; trying again", why->text);
 }
 
