@@ -4,7 +4,7 @@ import { amendAddress, rangeIn, rangeQuery, sessionAddress } from "./address.js"
 import { runsWithin } from "./api.js";
 import { card, field, h } from "./dom.js";
 import { EventList, containing } from "./event_list.js";
-import { isRunning } from "./figures.js";
+import { canBeFollowed } from "./figures.js";
 import * as format from "./format.js";
 import { pageThrough } from "./pager.js";
 import { Tail } from "./tail.js";
@@ -31,7 +31,8 @@ function modeSwitch(id, isLive) {
 export function showEvents({ place, session, query, signal }) {
 	const range = rangeIn(query);
 	const list = new EventList();
-	const tail = isRunning(session) && !range && !query.stored ? new Tail(session, list) : null;
+	const isLive = canBeFollowed(session) && !range && !query.stored;
+	const tail = isLive ? new Tail(session, list) : null;
 	const nextRun = runsWithin(signal);
 	const names = h("input", {
 		name: "events", placeholder: "sched_*,myapp:*", value: query.events || "", change: start,
@@ -79,7 +80,7 @@ export function showEvents({ place, session, query, signal }) {
 	const span = range && h("span", { class: "faint" }, format.span(range));
 	place.append(card(tail ? "Live events" : "Stored events",
 		[span, tail && tail.counter, tail && tail.pauseButton,
-			isRunning(session) && modeSwitch(session.id, tail !== null)],
+			canBeFollowed(session) && modeSwitch(session.id, isLive)],
 		h("div", { class: "form" }, field("Containing", search), field("Event names", names)),
 		list.element));
 	start();

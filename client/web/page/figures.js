@@ -15,6 +15,9 @@ export const FIGURE_COLUMNS = [
 export const isRunning = (session) => session.state === "active" || session.state === "detached";
 
 /** @param {Session} session */
+export const canBeFollowed = (session) => isRunning(session) && Boolean(session.live_period_us);
+
+/** @param {Session} session */
 export function modeOf(session) {
 	if (session.snapshot !== null)
 		return "snapshot";

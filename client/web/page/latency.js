@@ -4,7 +4,7 @@ import { amendAddress, sessionAddress } from "./address.js";
 import { fetchLines, runsWithin, sessionUrl } from "./api.js";
 import { showAround } from "./around.js";
 import { card, emptyState, failure, field, fill, h, prose } from "./dom.js";
-import { isRunning } from "./figures.js";
+import { canBeFollowed } from "./figures.js";
 import { relay } from "./relay.js";
 import { Rule } from "./rule.js";
 
@@ -39,7 +39,7 @@ function partners(session, chosen) {
  * @param {Session} session
  */
 function ruleForm(query, session) {
-	const running = isRunning(session);
+	const live = canBeFollowed(session);
 	/**
 	 * @param {string} label
 	 * @param {string} name
@@ -59,7 +59,7 @@ function ruleForm(query, session) {
 	const limits = h("fieldset", { class: "short" },
 		input("Slow after", "threshold", "10ms", true), input("Timeout", "timeout", "none", false));
 	const reach = h("select", { name: "reach" }, h("option", { value: "all" }, "From the start"),
-		running && h("option", { value: "new", selected: query.reach === "new" }, "From now on"));
+		live && h("option", { value: "new", selected: query.reach === "new" }, "From now on"));
 
 	function enable() {
 		pair.disabled = source.value !== "";
@@ -129,7 +129,7 @@ export function showLatency({ place, session, query, signal }) {
 			for await (const lines of fetchLines(url, run, onMessage))
 				for (const line of lines.filter(({ kind }) => KINDS.includes(kind)))
 					ruleNamed(line.rule).take(line);
-			fill(progress, "The whole session is read.");
+			fill(progress, "All that is stored is read.");
 		} catch (error) {
 			if (run.aborted)
 				return;

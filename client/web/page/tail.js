@@ -1,4 +1,4 @@
-// The newest events of a running session.
+// The newest events of a live session.
 
 import { fetchLines, sessionUrl } from "./api.js";
 import { button, emptyState, failure, h, update } from "./dom.js";
@@ -73,9 +73,8 @@ export class Tail {
 	waiting() {
 		if (this.seen > 0)
 			return emptyState("No event matches yet", "New events are searched as they come.");
-		return emptyState("Waiting for events", this.session.live_period_us ?
-			"New events appear here as they happen. The earlier ones are under Stored." :
-			"This session is not live, so its events come only when a packet is full.");
+		return emptyState("Waiting for events",
+			"New events appear here as they happen. The earlier ones are under Stored.");
 	}
 
 	draw() {
