@@ -1,5 +1,6 @@
 """Rates, lag, the tracer's losses and activity in `ls`, held against babeltrace2 and the files."""
 
+import calendar
 import json
 import re
 import struct
@@ -7,6 +8,8 @@ import time
 
 import pytest
 
+from replay.recording import PRODUCERS, load_all
+from replay.replayer import Replayer, play_together
 from rig import wait_for
 from rig.batches import Sender, batch, chunk_opened, record, session_opened, stream_opened
 from rig.member import Member, failure
@@ -98,6 +101,19 @@ def test_rate_and_lag_show_while_a_session_runs(rig):
     agent.start()
     ended = wait_for_state(relay, "cut-short")
     assert (ended["lag_ms"], ended["bytes_per_second"]) == (None, 0)
+
+
+@pytest.mark.parametrize("producer", PRODUCERS)
+def test_each_lttng_releases_clock_is_understood(rig, producer):
+    rig.host.env["TZ"] = "UTC0"
+    relay = rig.relay(plain=True)
+    play_together([each for each in load_all(producer) if each.scenario == "rotate"],
+                  lambda _: Replayer(relay.lttng_ports))
+    listed = wait_for_state(relay, "ended", "--activity")
+    created = calendar.timegm(time.strptime(listed["directory"][-15:], "%Y%m%d-%H%M%S"))
+    assert 0 <= int(listed["begin_ns"]) // SECOND - created < 600
+    assert sum(sum(chart["packets"]) for chart in listed["activity"]["streams"]) == (
+        listed["packets"])
 
 
 # The rest is scripted, for exact figures. The clock counts milliseconds from second 1000.
