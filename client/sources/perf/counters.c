@@ -14,7 +14,7 @@
 
 #define DEFAULT_RING_SIZE (2 * TR_MIB)
 #define UNPRIVILEGED_RING_SIZE (512 * TR_KIB) /* what kernel.perf_event_mlock_kb allows anyone */
-#define WAKE_UPS_PER_LAP 4
+#define WAKE_UPS_PER_LAP 6
 #define ATTACH_ATTEMPTS 5
 #define ALL_TASKS (-1)
 #define FORMAT_LOST (1U << 4) /* PERF_FORMAT_LOST, which headers before Linux 6.0 lack */
