@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 #include "client/commands/output.h"
+#include "client/export/input.h"
 #include "client/viewer/filter.h"
 #include "client/viewer/render.h"
 #include "common/base/clock.h"
@@ -203,6 +204,26 @@ static int follow(struct watch *watch)
 	return watch->failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static int run(struct watch *watch, struct tr_event_query *query)
+{
+	struct tr_export_input snapshots = { 0 };
+	struct tr_error err;
+
+	tr_events_explain_crashes();
+	watch->events = tr_events_open(query, &err);
+	if (!watch->events && query->pattern_count > 0 && err.code == ENOTSUP &&
+	    tr_export_input_prepare(&snapshots, query, &err))
+		watch->events = tr_events_open(query, &err);
+	int status = watch->events ? follow(watch) : tr_command_fail(&err);
+
+	tr_event_filter_reset(&watch->filter);
+	if (watch->events)
+		tr_events_close(watch->events);
+	tr_export_input_release(&snapshots);
+	tr_buffer_free(&watch->out);
+	return status;
+}
+
 static bool read_clock(const char *clock, struct watch *watch, struct tr_event_query *query,
 		       struct tr_error *err)
 {
@@ -274,13 +295,5 @@ int tr_watch_command(int argc, char **argv)
 		return TR_EXIT_USAGE;
 	}
 	query.begin_ns = watch.relay_clock ? 0 : (int64_t)watch.begin_ns;
-	tr_events_explain_crashes();
-	watch.events = tr_events_open(&query, &err);
-	if (!watch.events)
-		return tr_command_fail(&err);
-	status = follow(&watch);
-	tr_event_filter_reset(&watch.filter);
-	tr_events_close(watch.events);
-	tr_buffer_free(&watch.out);
-	return status;
+	return run(&watch, &query);
 }

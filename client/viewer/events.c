@@ -5,7 +5,7 @@
 #include "client/viewer/events.h"
 
 #include "client/viewer/folders.h"
-#include "client/viewer/remote.h"
+#include "client/viewer/lane_set.h"
 #include "common/base/clock.h"
 
 #include <poll.h>
@@ -20,19 +20,6 @@
 #define RETRY_MS 50		   /* with a lane that has had no news */
 #define TRIES_AFTER_NEWS 3	   /* libbabeltrace2 also says "again" between its own steps */
 
-struct lane {
-	struct tr_lane lane;
-	struct tr_remote_session_news news;
-	unsigned tries;	   /* before it sleeps */
-	uint64_t tried_ms; /* when it last had nothing */
-	uint64_t quiet_ms; /* since when it has had nothing, or 0 if it has had an item since */
-};
-
-struct lanes {
-	struct lane **items;
-	size_t count;
-};
-
 struct tr_events {
 	const bt_plugin *plugin;
 	bool raw_clocks;
@@ -46,59 +33,14 @@ struct tr_events {
 	size_t feed_count;
 	size_t begun;
 	size_t origins;
-	struct lanes heap;
-	struct lanes waiting;
-	struct lanes live;
+	struct tr_lane_set heap;
+	struct tr_lane_set waiting;
+	struct tr_lane_set live;
 	bool top_was_given;
 	size_t drained;	       /* feeds with no lane left */
 	struct tr_feed *ended; /* its end was the last item */
 	int64_t last_key;
 };
-
-static void remove_lane(struct lanes *lanes, const struct lane *lane)
-{
-	for (size_t i = lanes->count; i-- > 0;)
-		if (lanes->items[i] == lane) {
-			lanes->items[i] = lanes->items[--lanes->count];
-			return;
-		}
-}
-
-/* Ties go to the earlier session and stream, so that every run gives the same order. */
-static bool is_before(const struct lane *first, const struct lane *second)
-{
-	const struct tr_lane *a = &first->lane;
-	const struct tr_lane *b = &second->lane;
-
-	if (a->key != b->key)
-		return a->key < b->key;
-	return a->feed == b->feed ? a->output < b->output
-				  : a->feed->origin.number < b->feed->origin.number;
-}
-
-static void heap_add(struct lanes *heap, struct lane *lane)
-{
-	size_t at = heap->count;
-
-	TR_APPEND(heap->items, heap->count, lane);
-	for (; at > 0 && is_before(lane, heap->items[(at - 1) / 2]); at = (at - 1) / 2)
-		heap->items[at] = heap->items[(at - 1) / 2];
-	heap->items[at] = lane;
-}
-
-static void heap_replace_top(struct lanes *heap, struct lane *lane)
-{
-	size_t at = 0;
-
-	for (size_t child = 1; child < heap->count; at = child, child = 2 * at + 1) {
-		child += child + 1 < heap->count &&
-			 is_before(heap->items[child + 1], heap->items[child]);
-		if (!is_before(heap->items[child], lane))
-			break;
-		heap->items[at] = heap->items[child];
-	}
-	heap->items[at] = lane;
-}
 
 static void add_feed(struct tr_events *events, struct tr_feed *feed)
 {
@@ -107,9 +49,9 @@ static void add_feed(struct tr_events *events, struct tr_feed *feed)
 	events->drained += feed->lanes_left == 0;
 	TR_APPEND(events->feeds, events->feed_count, feed);
 	for (size_t i = 0; i < feed->lanes_left; i++) {
-		struct lane *lane = tr_new(struct lane);
+		struct tr_lane *lane = tr_new(struct tr_lane);
 
-		lane->lane = (struct tr_lane){ .feed = feed, .output = i, .key = INT64_MIN };
+		*lane = (struct tr_lane){ .feed = feed, .output = i, .key = INT64_MIN };
 		lane->tries = TRIES_AFTER_NEWS;
 		TR_APPEND(events->waiting.items, events->waiting.count, lane);
 		if (feed->remote)
@@ -151,15 +93,15 @@ static void name_failure(const struct tr_feed *feed, struct tr_error *err)
 		tr_error_prefix(err, "%s", feed->origin.directory);
 }
 
-static enum tr_decoded advance(struct tr_events *events, struct lane *lane, struct tr_error *err)
+static enum tr_decoded advance(struct tr_events *events, struct tr_lane *lane, struct tr_error *err)
 {
-	enum tr_decoded result = tr_lane_advance(&lane->lane, err);
-	const struct tr_item *item = &lane->lane.item;
+	enum tr_decoded result = tr_lane_advance(lane, err);
+	const struct tr_item *item = &lane->item;
 
 	if (result == TR_DECODED_MESSAGE) {
 		int64_t key = events->raw_clocks ? item->time_ns : tr_item_relay_time(item);
 
-		lane->lane.key = TR_MAX(lane->lane.key, key);
+		lane->key = TR_MAX(lane->key, key);
 		lane->tries = TRIES_AFTER_NEWS;
 		lane->quiet_ms = 0;
 		if (item->kind == TR_ITEM_STREAM_BEGIN)
@@ -169,14 +111,14 @@ static enum tr_decoded advance(struct tr_events *events, struct lane *lane, stru
 		lane->tried_ms = tr_monotonic_ms();
 		lane->quiet_ms = lane->quiet_ms ? lane->quiet_ms : lane->tried_ms;
 	} else if (result == TR_DECODED_FAILED) {
-		name_failure(lane->lane.feed, err);
+		name_failure(lane->feed, err);
 	}
 	return result;
 }
 
-static void take_lane_news(struct lane *lane)
+static void take_lane_news(struct tr_lane *lane)
 {
-	struct tr_feed *feed = lane->lane.feed;
+	struct tr_feed *feed = lane->feed;
 	struct tr_remote_session_news news = tr_remote_session_news(feed->remote, &feed->origin);
 
 	if (news.changes != lane->news.changes)
@@ -187,25 +129,25 @@ static void take_lane_news(struct lane *lane)
 	lane->news = news;
 }
 
-static void end_lane(struct tr_events *events, struct lane *lane)
+static void end_lane(struct tr_events *events, struct tr_lane *lane)
 {
-	events->drained += --lane->lane.feed->lanes_left == 0;
-	if (lane->lane.feed->remote)
+	events->drained += --lane->feed->lanes_left == 0;
+	if (lane->feed->remote)
 		take_lane_news(lane);
-	remove_lane(&events->live, lane);
+	tr_lane_set_remove(&events->live, lane);
 	free(lane);
 }
 
 static bool advance_top(struct tr_events *events, struct tr_error *err)
 {
-	struct lanes *heap = &events->heap;
-	struct lane *lane = heap->items[0];
+	struct tr_lane_set *heap = &events->heap;
+	struct tr_lane *lane = heap->items[0];
 	enum tr_decoded result = advance(events, lane, err);
 
 	events->top_was_given = false;
 	if (result == TR_DECODED_FAILED)
 		return false;
-	heap_replace_top(heap, result == TR_DECODED_MESSAGE ? lane : heap->items[--heap->count]);
+	tr_heap_replace_top(heap, result == TR_DECODED_MESSAGE ? lane : heap->items[--heap->count]);
 	if (result == TR_DECODED_AGAIN)
 		TR_APPEND(events->waiting.items, events->waiting.count, lane);
 	else if (result == TR_DECODED_END)
@@ -215,10 +157,10 @@ static bool advance_top(struct tr_events *events, struct tr_error *err)
 
 static bool advance_waiting(struct tr_events *events, struct tr_error *err)
 {
-	struct lanes *waiting = &events->waiting;
+	struct tr_lane_set *waiting = &events->waiting;
 
 	for (size_t i = waiting->count; i-- > 0;) {
-		struct lane *lane = waiting->items[i];
+		struct tr_lane *lane = waiting->items[i];
 		enum tr_decoded result = TR_DECODED_AGAIN;
 
 		while (result == TR_DECODED_AGAIN && lane->tries > 0)
@@ -229,7 +171,7 @@ static bool advance_waiting(struct tr_events *events, struct tr_error *err)
 			continue;
 		waiting->items[i] = waiting->items[--waiting->count];
 		if (result == TR_DECODED_MESSAGE)
-			heap_add(&events->heap, lane);
+			tr_heap_add(&events->heap, lane);
 		else
 			end_lane(events, lane);
 	}
@@ -263,10 +205,10 @@ static bool take_news(struct tr_events *events, struct tr_error *err)
  * A silent session is passed, but not by items that are so fresh that it may still send earlier
  * ones. An item from the future is not waited for: its host's clock is wrong.
  */
-static bool holds_back(const struct tr_events *events, const struct lane *lane,
+static bool holds_back(const struct tr_events *events, const struct tr_lane *lane,
 		       const struct tr_item *item, uint64_t now)
 {
-	uint64_t patience = PATIENCE_MS + lane->lane.feed->origin.live_period_us / 500;
+	uint64_t patience = PATIENCE_MS + lane->feed->origin.live_period_us / 500;
 	uint64_t quiet = now - TR_MIN(now, TR_MAX(lane->quiet_ms, events->news.link_up_ms));
 	uint64_t relay_now = (uint64_t)events->news.relay_zero_ns + now * NS_PER_MS;
 	uint64_t age = relay_now - (uint64_t)tr_item_relay_time(item);
@@ -276,17 +218,17 @@ static bool holds_back(const struct tr_events *events, const struct lane *lane,
 	       TR_MIN(age, -age) < patience * NS_PER_MS;
 }
 
-static bool may_give(const struct tr_events *events, const struct lane *top)
+static bool may_give(const struct tr_events *events, const struct tr_lane *top)
 {
 	uint64_t now = 0;
 
 	for (size_t i = 0; i < events->waiting.count; i++) {
-		const struct lane *lane = events->waiting.items[i];
+		const struct tr_lane *lane = events->waiting.items[i];
 
-		if (lane->lane.key >= top->lane.key)
+		if (lane->key >= top->key)
 			continue;
 		now = now ? now : tr_monotonic_ms();
-		if (holds_back(events, lane, &top->lane.item, now))
+		if (holds_back(events, lane, &top->item, now))
 			return false;
 	}
 	return true;
@@ -325,7 +267,7 @@ static bool give(struct tr_events *events, struct tr_item *item)
 	if (events->heap.count == 0 || !may_give(events, events->heap.items[0]))
 		return false;
 
-	const struct tr_lane *top = &events->heap.items[0]->lane;
+	const struct tr_lane *top = events->heap.items[0];
 	if (top->feed->gap_count > 0 && tr_feed_take_gap(top->feed, top->item.time_ns, item))
 		return true;
 	*item = top->item;
@@ -447,19 +389,10 @@ struct tr_events *tr_events_open(const struct tr_event_query *query, struct tr_e
 	return NULL;
 }
 
-static void free_lanes(struct lanes *lanes)
-{
-	for (size_t i = 0; i < lanes->count; i++) {
-		bt_message_put_ref(lanes->items[i]->lane.item.message);
-		free(lanes->items[i]);
-	}
-	free(lanes->items);
-}
-
 void tr_events_close(struct tr_events *events)
 {
-	free_lanes(&events->heap);
-	free_lanes(&events->waiting);
+	tr_lane_set_free(&events->heap);
+	tr_lane_set_free(&events->waiting);
 	free(events->live.items);
 	free_feed(events->ended);
 	for (size_t i = 0; i < events->feed_count; i++)

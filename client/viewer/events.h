@@ -100,7 +100,8 @@ struct tr_events;
 
 /*
  * Copies the query. Returns NULL and an error if it cannot work. Once a relay has been reached, the
- * reader logs a lost link and dials again, and no item is missed or repeated.
+ * reader logs a lost link and dials again, and no item is missed or repeated. A pattern that
+ * matches only snapshots fails with ENOTSUP as the error's code.
  */
 struct tr_events *tr_events_open(const struct tr_event_query *query, struct tr_error *err);
 void tr_events_close(struct tr_events *events);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/viewer/decoder.h"
-#include "client/viewer/events.h"
+#include "client/viewer/remote.h"
 
 struct tr_feed {
 	struct tr_origin origin; /* its texts are the feed's own */
@@ -21,6 +21,12 @@ struct tr_lane {
 	size_t output;
 	struct tr_item item; /* the next one to give, or the last that was given */
 	int64_t key;	     /* what it is merged by; never falls */
+
+	/* Of a live one. */
+	struct tr_remote_session_news news;
+	unsigned tries;	   /* before it sleeps */
+	uint64_t tried_ms; /* when it last had nothing */
+	uint64_t quiet_ms; /* since when it has had nothing, or 0 if it has had an item since */
 };
 
 /* Copies the texts. */

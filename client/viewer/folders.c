@@ -1,5 +1,6 @@
 #include "client/viewer/folders.h"
 
+#include "client/pull/origin.h"
 #include "common/base/text.h"
 #include "common/io/document.h"
 #include "common/io/fs.h"

@@ -3,10 +3,6 @@
 
 #include "client/viewer/feed.h"
 
-/* In a session's folder: its host, name and clock offset. `tracerelay pull` writes it. */
-#define TR_ORIGIN_FILE ".tracerelay-origin"
-#define TR_ORIGIN_VERSION 1
-
 /* Appends a feed for each session, also some when it fails. Finding no trace is a failure. */
 bool tr_folders_open(const char *folder, const bt_plugin *plugin, struct tr_feed ***feeds,
 		     size_t *count, struct tr_error *err) TR_MUST_CHECK;

@@ -10,14 +10,21 @@
 #define MAX_STREAMS (1024 * 1024) /* in a session's life */
 #define MAX_GAPS 65536		  /* that wait to be taken */
 
+/*
+ * A thread that is preempted while it writes an event makes that event older than the next beacon,
+ * which libbabeltrace2 does not survive. So beacons count as a quarter of a live period earlier.
+ */
+#define MAX_BEACON_MARGIN_NS UINT64_C(50000000)
+
 #define refuse(err, what) tr_fail(err, TR_FAULT_PROTOCOL, "it sent " what "; see the relay's log")
 
-struct tr_mirror *tr_mirror_new(enum tr_reach reach, void (*on_demand)(void *context),
-				void *context)
+struct tr_mirror *tr_mirror_new(enum tr_reach reach, uint32_t live_period_us,
+				void (*on_demand)(void *context), void *context)
 {
 	struct tr_mirror *mirror = tr_new(struct tr_mirror);
 
 	mirror->reach = reach;
+	mirror->beacon_margin = TR_MIN((uint64_t)live_period_us * 1000 / 4, MAX_BEACON_MARGIN_NS);
 	mirror->on_demand = on_demand;
 	mirror->context = context;
 	CDS_INIT_LIST_HEAD(&mirror->open);
@@ -103,6 +110,11 @@ static struct tr_mirror_trace *trace_of(struct tr_mirror *mirror, const char *di
 	return trace;
 }
 
+static uint64_t trusted(const struct tr_mirror *mirror, uint64_t time)
+{
+	return time - TR_MIN(time, mirror->beacon_margin);
+}
+
 static void close_stream(struct tr_mirror *mirror, struct tr_mirror_stream *stream)
 {
 	mirror->unclosed -= !stream->progress.closed;
@@ -127,7 +139,7 @@ static struct tr_mirror_stream *add_stream(struct tr_mirror *mirror,
 									     : UINT64_MAX;
 	if (mirror->reach == TR_REACH_FROM_NOW && !mirror->ready) {
 		stream->progress.packets = progress->packets;
-		stream->progress.time = progress->time;
+		stream->progress.time = trusted(mirror, progress->time);
 	}
 	CDS_INIT_LIST_HEAD(&stream->packets);
 	CDS_INIT_LIST_HEAD(&stream->in_demand);
@@ -312,7 +324,7 @@ static bool take_progress(struct tr_mirror *mirror, const Tracerelay__StreamProg
 	bool caught_up = progress->packets >= told->packets;
 
 	if (caught_up)
-		progress->time = TR_MAX(progress->time, told->time);
+		progress->time = TR_MAX(progress->time, trusted(mirror, told->time));
 	if (progress->packets >= stream->until || (caught_up && told->closed))
 		close_stream(mirror, stream);
 	return true;

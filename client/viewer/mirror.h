@@ -11,8 +11,8 @@
 struct tr_mirror;
 
 /* `on_demand` says that tr_mirror_demand() has something. It must not call the mirror. */
-struct tr_mirror *tr_mirror_new(enum tr_reach reach, void (*on_demand)(void *context),
-				void *context);
+struct tr_mirror *tr_mirror_new(enum tr_reach reach, uint32_t live_period_us,
+				void (*on_demand)(void *context), void *context);
 void tr_mirror_free(struct tr_mirror *mirror);
 
 /* Comes before the messages of each connection. */

@@ -49,6 +49,7 @@ struct tr_mirror_stream {
 
 struct tr_mirror {
 	enum tr_reach reach;
+	uint64_t beacon_margin;
 	void (*on_demand)(void *context);
 	void *context;
 

@@ -3,6 +3,7 @@
 #include "client/viewer/remote_state.h"
 #include "common/base/log.h"
 
+#include <errno.h>
 #include <string.h>
 
 static bool is_snapshot(const Tracerelay__ListedSession *session)
@@ -89,13 +90,15 @@ static bool check_matches(const struct tr_remote *remote, const char *pattern,
 			return true;
 	if (remote->query.wait)
 		return true;
-	if (selection->count > 0)
-		return tr_fail(
-			err, TR_FAULT_USAGE,
-			"'%s' matches only snapshots, which have no index to be read by; fetch "
-			"one with `tracerelay pull`, and read its folder",
-			pattern);
-	tr_select_explain(remote->query.state, pattern, err);
+	if (selection->count == 0) {
+		tr_select_explain(remote->query.state, pattern, err);
+		return false;
+	}
+	tr_error_set(err, TR_FAULT_USAGE,
+		     "'%s' matches only snapshots, which have no index to be read by; fetch "
+		     "one with `tracerelay pull`, and read its folder",
+		     pattern);
+	err->code = ENOTSUP;
 	return false;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 
 #define POLL_MS 250
+#define POLLS_BEFORE_NOTICE 20
 
 static void lock(struct tr_remote *remote)
 {
@@ -136,6 +137,10 @@ static void on_release(void *context)
 static void update(struct tr_remote_session *session, const Tracerelay__ListedSession *listed)
 {
 	session->news.detached = listed->state == TRACERELAY__LISTED_SESSION__STATE__DETACHED;
+	session->polls_away = session->news.detached ? session->polls_away + 1 : 0;
+	if (session->polls_away == POLLS_BEFORE_NOTICE)
+		tr_log_warning("%s/%s: its agent is away; waiting for it", listed->host,
+			       listed->name);
 	if (!listed->clock)
 		return;
 	session->origin.has_clock_offset = true;

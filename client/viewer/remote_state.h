@@ -27,6 +27,7 @@ struct tr_remote_session {
 	struct tr_task release;
 	bool released;
 	bool attached;
+	unsigned polls_away; /* in a row, for its agent */
 
 	/* Under the lock. */
 	struct tr_origin origin;

@@ -143,7 +143,8 @@ struct tr_subscriber *tr_subscriber_new(struct tr_loop *loop, const struct tr_su
 	subscriber->on_news = wanted->on_news;
 	subscriber->context = wanted->context;
 	subscriber->upkeep = (struct tr_task){ .run = upkeep, .context = subscriber };
-	subscriber->mirror = tr_mirror_new(wanted->reach, post_upkeep, subscriber);
+	subscriber->mirror =
+		tr_mirror_new(wanted->reach, session->live_period_us, post_upkeep, subscriber);
 	subscriber->link = tr_link_new(wanted->relay, loop, &ops, subscriber);
 	return subscriber;
 }

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from rig import Route, assert_ticks, parse_ticks
+from rig import Route, assert_ticks, parse_ticks, wait_for
 from rig.member import Member, failure
 from rig.viewer import Viewer, list_sessions
 from watching import Watch, start_proxy, viewer_of
@@ -154,6 +154,17 @@ def test_rotation_and_sessions_that_are_not_live(route, laptop):
     assert "web1/test is not a live session" in running.stderr
     session.destroy()
     assert_ticks(waiting.finish(), counts)
+
+
+def test_a_snapshot_is_fetched_and_printed(route, laptop):
+    route.tracer.lttng("create", "recorder", "--snapshot", f"--set-url={route.url}")
+    route.tracer.lttng("enable-event", "--userspace", "ticker:*")
+    route.tracer.lttng("start")
+    route.emit(100)
+    route.tracer.lttng("snapshot", "record")
+    route.agent.flush()
+    wait_for(lambda: route.relay.sessions()[0]["state"] == "ended", "the snapshot's end")
+    assert_ticks(parse_ticks(laptop.command("watch", "recorder").stdout), {"tick": 100})
 
 
 def test_clear(route, laptop):

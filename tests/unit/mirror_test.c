@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define STREAMS 4
+#define PERIOD_US 4
+#define MARGIN_NS 1000
 
 static struct tr_mirror *mirror;
 static struct tr_live_source source;
@@ -30,7 +32,7 @@ static void on_demand(void *context, const Tracerelay__Message *message)
 
 static void begin(enum tr_reach reach)
 {
-	mirror = tr_mirror_new(reach, ignore, NULL);
+	mirror = tr_mirror_new(reach, PERIOD_US, ignore, NULL);
 	tr_mirror_describe_source(&source);
 	tr_mirror_connect(mirror);
 }
@@ -176,14 +178,14 @@ END_TEST
 START_TEST(a_beacon_or_an_end_counts_only_after_the_packets_before_it)
 {
 	begin(TR_REACH_FROM_START);
-	assert_ok(offer(1, 2, false, false) && report(1, 2, 1, 500, true), err);
+	assert_ok(offer(1, 2, false, false) && report(1, 2, 1, 5000, true), err);
 	struct tr_live_stream stream = next_stream();
 	struct tr_live_progress progress = source.progress(NULL, mirror, stream.data);
 
 	ck_assert(progress.time == 0 && !progress.closed && tr_mirror_state(mirror).awaits_packets);
-	assert_ok(report(1, 2, 2, 500, true), err);
+	assert_ok(report(1, 2, 2, 5000, true), err);
 	progress = source.progress(NULL, mirror, stream.data);
-	ck_assert(progress.time == 500 && progress.closed);
+	ck_assert(progress.time == 5000 - MARGIN_NS && progress.closed);
 	tr_mirror_free(mirror);
 }
 END_TEST
