@@ -38,11 +38,14 @@ void tr_step_move(tr_step *step, char *from, char *to)
 	TR_APPEND(step->move_to, step->n_move_to, to);
 }
 
-/* The journal keeps the session's own directory from ever being empty. */
+/* Prunes only folders inside the session's directory. */
 static void note_gone(struct tr_store *store, const tr_step *step, char *path)
 {
+	char *inside = path + strlen(store->catalog->directory);
+
+	inside += *inside == '/';
 	tr_changes_note_entry(store, path);
-	for (char *slash; step->prune && (slash = strrchr(path, '/'));) {
+	for (char *slash; step->prune && (slash = strrchr(inside, '/'));) {
 		*slash = '\0';
 		if (!tr_fs_remove_folder(store->volume->fd, path) &&
 		    tr_fs_exists(store->volume->fd, path))
