@@ -17,6 +17,6 @@ struct tr_totals {
 	/* By the trace's clock, since 1970; 0 if not known. */
 	int64_t begin_ns;
 	int64_t end_ns;
-	int64_t newest_ns; /* of the packets and beacons in this run of the relay */
+	int64_t newest_ns; /* of the packets and beacons */
 	struct tr_host_clock clock;
 };

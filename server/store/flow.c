@@ -206,6 +206,7 @@ void tr_totals_flow_save(const struct tr_totals *totals, tr_checkpoint *entry)
 	entry->total_packets_discarded = totals->flow.packets_discarded;
 	entry->begin_ns = totals->begin_ns;
 	entry->end_ns = totals->end_ns;
+	entry->newest_ns = totals->newest_ns;
 	entry->clock_measured_at_ns = totals->clock.measured_at_ns;
 	entry->clock_offset_ns = totals->clock.offset_ns;
 	entry->clock_uncertainty_ns = totals->clock.uncertainty_ns;
@@ -217,6 +218,7 @@ void tr_totals_flow_load(struct tr_totals *totals, const tr_checkpoint *entry)
 	totals->flow.packets_discarded = entry->total_packets_discarded;
 	totals->begin_ns = entry->begin_ns;
 	totals->end_ns = entry->end_ns;
+	totals->newest_ns = entry->newest_ns;
 	totals->clock = (struct tr_host_clock){ .measured_at_ns = entry->clock_measured_at_ns,
 						.offset_ns = entry->clock_offset_ns,
 						.uncertainty_ns = entry->clock_uncertainty_ns };
