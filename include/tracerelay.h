@@ -142,8 +142,8 @@ TRACERELAY_API void tracerelay_close_stream(struct tracerelay_stream *stream);
  */
 struct tracerelay_packet {
 	void *data;		   /* aligned to 64 bytes, and not zeroed */
-	size_t size;		   /* in bytes, with padding; may be lowered, and 0 cancels */
-	uint64_t content_bits;	   /* the rest is padding, stored as zeros; 0 means none */
+	size_t size;		   /* in bytes, with padding; may be lowered; 0 cancels it */
+	uint64_t content_bits;	   /* past it is padding, stored as zeros; 0: no padding */
 	uint64_t begin_time;	   /* in cycles of the stream's clock */
 	uint64_t end_time;	   /* the same */
 	uint64_t events_discarded; /* by the tracer, since the stream began */
@@ -184,7 +184,10 @@ TRACERELAY_API void tracerelay_beacon(struct tracerelay_stream *stream, uint64_t
 
 /* Flight recorders */
 
-/* SIGNAL-SAFE. Asks the agent for a snapshot of a TRACERELAY_OVERWRITE session. */
+/*
+ * SIGNAL-SAFE. Asks the agent for a snapshot of a TRACERELAY_OVERWRITE session. It takes at most
+ * one a second, which answers all the calls before it.
+ */
 TRACERELAY_API int tracerelay_snapshot(struct tracerelay_session *session);
 
 /*

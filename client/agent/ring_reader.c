@@ -7,6 +7,7 @@
 #include <string.h>
 #include <time.h>
 
+#define CHUNK 0
 #define METADATA_STREAM 1
 #define SLOTS_PER_TURN 1024
 /* So much of a flight recorder is copied in one go, before its program can overwrite it. */
@@ -122,7 +123,7 @@ static void open_stream(const struct tr_ring_reader *reader, uint64_t id, const 
 {
 	put(reader, &(struct tr_record){ TR_RECORD_STREAM_OPENED, id,
 					 .stream_opened = { reader->identity->trace, reader->label,
-							    channel, name } });
+							    channel, name, .chunk = CHUNK } });
 }
 
 static void announce_streams(struct tr_ring_reader *reader)
@@ -213,7 +214,7 @@ void tr_ring_reader_begin(struct tr_ring_reader *reader, struct tr_sink *sink,
 	reader->context.last_batch = last_batch;
 	reader->label = (struct tr_buffer_label){ TR_BUFFERS_OTHER, .uid = uid };
 	put(reader, &(struct tr_record){ TR_RECORD_CHUNK_OPENED,
-					 .chunk_opened = { 0, (uint64_t)time(NULL) } });
+					 .chunk_opened = { CHUNK, (uint64_t)time(NULL) } });
 	open_stream(reader, METADATA_STREAM, "", TR_METADATA_NAME);
 }
 

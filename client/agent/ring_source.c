@@ -2,6 +2,7 @@
 #include "client/agent/handover.h"
 #include "client/agent/outbox.h"
 #include "client/agent/rings_internal.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
@@ -10,6 +11,7 @@
 
 #define UNWATCHED_TICK_MS 1000 /* where no viewer waits */
 #define SHORT_TICK_MS 10
+#define SNAPSHOT_PAUSE_MS 1000 /* each is a session, and a program may ask in a loop */
 #define RETRY_MS 5000
 
 static struct tr_ring_header *header_of(const struct tr_ring *ring)
@@ -206,6 +208,10 @@ static enum outcome begin_snapshot_if_due(struct tr_ring *ring, struct tr_error 
 			tr_file_events_dispatch(ring->rings->events);
 		return ring->has_ended ? ENDED : WAIT;
 	}
+	uint64_t now_ms = tr_loop_now_ms(ring->rings->agent->loop);
+	if (!ring->request && !ring->has_ended && now_ms < ring->next_snapshot_ms)
+		return WAIT;
+	ring->next_snapshot_ms = now_ms + SNAPSHOT_PAUSE_MS;
 	if (!start_reader(ring, 0, &has_packets, err))
 		return FAILED;
 	if (!is_asked && !has_packets)
@@ -215,12 +221,9 @@ static enum outcome begin_snapshot_if_due(struct tr_ring *ring, struct tr_error 
 
 static void begin_lap(struct tr_ring *ring)
 {
-	struct timespec now = { 0 };
+	uint64_t now_ns = ring->wants_beacons ? (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) : 0;
 
-	if (ring->wants_beacons)
-		clock_gettime(CLOCK_MONOTONIC, &now);
-	ring->lap = (struct tr_ring_lap){ ring->has_ended, (uint64_t)now.tv_sec * 1000000000 +
-								   (uint64_t)now.tv_nsec };
+	ring->lap = (struct tr_ring_lap){ ring->has_ended, now_ns };
 	ring->lap_is_awaited |= ring->flush_is_asked;
 	ring->is_in_lap = true;
 	ring->wants_lap = ring->wants_beacons = ring->flush_is_asked = false;

@@ -223,10 +223,10 @@ static void put_packet(struct tr_ring_cursor *cursor, struct tr_ring_context *co
 		       const struct tr_ring_packet *packet, struct tr_blob *content)
 {
 	struct tr_record record = { TR_RECORD_PACKET, cursor->id,
-				    .packet = { content->size, packet->size - content->size },
+				    .packet = { content->size, packet->size - content->size,
+						.has_index = !context->is_snapshot },
 				    .payload = tr_blob_bytes(content), .owner = content };
 
-	record.packet.has_index = !context->is_snapshot;
 	if (record.packet.has_index)
 		record.packet.index =
 			(struct tr_index_entry){ 8 * packet->size,	    packet->content_bits,

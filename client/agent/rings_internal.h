@@ -60,8 +60,9 @@ struct tr_ring {
 
 	struct tr_recorder recorder; /* its `take` is NULL unless it is on the agent's list */
 	struct tr_ring_request *request;
-	bool is_answering;	/* the snapshot under way is the request's */
-	uint32_t snapshot_goal; /* what the program had asked for when it began */
+	bool is_answering;	   /* the snapshot under way is the request's */
+	uint32_t snapshot_goal;	   /* what the program had asked for when it began */
+	uint64_t next_snapshot_ms; /* the earliest for one that the program asks for */
 };
 
 /* rings.c */

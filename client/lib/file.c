@@ -113,7 +113,7 @@ static int fill_draft(struct tracerelay_session *session, const char *draft)
 	    ftruncate(session->fd, (off_t)TR_RING_STREAMS_AT) != 0)
 		return tr_lib_fail_system(errno, "prepare a ring in", session->folder);
 	int result = allocate_and_map(session, 0, sizeof(*session->shared), &header);
-	if (result != 0)
+	if (!header)
 		return result;
 	session->file_size = TR_RING_STREAMS_AT;
 	session->shared = header;
