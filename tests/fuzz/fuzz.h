@@ -23,6 +23,7 @@ void fuzz_config(struct tr_cursor *in);
 void fuzz_journal(struct tr_cursor *in);
 void fuzz_live(struct tr_cursor *in);
 void fuzz_lttng(struct tr_cursor *in);
+void fuzz_ring(struct tr_cursor *in);
 void fuzz_spool(struct tr_cursor *in);
 void fuzz_trust(struct tr_cursor *in);
 
