@@ -9,9 +9,6 @@ AM_SILENT_RULES([yes])
 
 AC_PROG_CC
 AC_SYS_LARGEFILE
-AM_PROG_AR
-m4_ifndef([LT_INIT], [m4_fatal([libtool is missing: install the package libtool])])
-LT_INIT([disable-static])
 
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install the package pkg-config])])
 PKG_PROG_PKG_CONFIG
@@ -52,6 +49,11 @@ AC_ARG_ENABLE([tests],
 	[AS_HELP_STRING([--disable-tests], [build without the unit tests and their library, Check])])
 AS_IF([test "$enable_tests" != no], [TR_REQUIRE([CHECK], [check >= 0.15], [check])])
 AM_CONDITIONAL([TESTS_ENABLED], [test "$enable_tests" != no])
+
+dnl These checks are slow, so a missing library is reported before them.
+AM_PROG_AR
+m4_ifndef([LT_INIT], [m4_fatal([libtool is missing: install the package libtool])])
+LT_INIT([disable-static])
 
 TR_CFLAGS="-std=c11 -pthread -Wall -Wextra"
 TR_TRY_CFLAGS([-Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wwrite-strings])
