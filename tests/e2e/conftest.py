@@ -1,6 +1,7 @@
 """Fixtures that every end-to-end test can use."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,12 @@ pytest.register_assert_rewrite("rig")
 from rig import SOURCE_DIR, Rig, Route  # noqa: E402 (after the line above, for its asserts)
 
 RIG = pytest.StashKey()
+FAILED = pytest.StashKey()
 LONG_MARKERS = ("packaging", "browser", "long")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--keep", action="store_true", help="keep the folders of tests that pass")
 
 
 def pytest_sessionstart():
@@ -30,6 +36,7 @@ def pytest_runtest_makereport(item):
     """Shows the programs' logs with a failure."""
     report = (yield).get_result()
     if report.failed and RIG in item.stash:
+        item.stash[FAILED] = True
         report.sections.extend(item.stash[RIG].logs())
 
 
@@ -53,6 +60,9 @@ def rig(request, tmp_path_factory, bindir, ticker_dir):
     request.node.stash[RIG] = rig
     yield rig
     rig.close()
+    # Now, while other tests run: on some disks, removing all at the end takes minutes.
+    if FAILED not in request.node.stash and not request.config.getoption("keep"):
+        shutil.rmtree(rig.dir)
 
 
 @pytest.fixture(params=["agent", "plain"])

@@ -130,6 +130,7 @@ class Visitors:
         wait_for(lambda: action(next(turns)), f"{action.__name__} to find something")
 
 
+@pytest.mark.long
 @pytest.mark.threads
 def test_sessions_viewers_and_listings_come_and_go(rig):
     relay = rig.relay("--threads", "4", "--live-hold", plain=rig.free_port_pair())

@@ -123,4 +123,3 @@ def test_sub_buffer_of_256_mib(rig, through_agent):
     assert stored["bytes"] > 256 * MIB and stored["packets"] <= 4
     counts = rig.run("babeltrace2", relay.output, "-c", "sink.utils.counter", "-pstep=+0").stdout
     assert " 4200 Event messages" in counts and " 0 Discarded event messages" in counts
-    rig.run("rm", "-r", *relay.output.glob("web1/*/ust"))

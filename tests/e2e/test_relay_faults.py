@@ -74,6 +74,7 @@ def test_relay_killed_inside_a_ring_wrap(link, count):
     assert {file.name.split("_")[-1] for file in files} == {"0", "1", "2"}
 
 
+@pytest.mark.long
 def test_frozen_relay_hangs_no_command_and_no_application(rig):
     relay = rig.relay()
     agent = rig.agent(relay, "--stop-wait", "1s")

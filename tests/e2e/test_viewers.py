@@ -64,6 +64,7 @@ def live_session(route, *channel_options, period_us=50000, events="ticker:*"):
     return session
 
 
+@pytest.mark.long
 def test_three_viewers_print_200_short_lived_applications(route):
     session = route.session(live=True, buffers="pid")
     viewers = attach(route, programs=("babeltrace2", *PROGRAMS))
