@@ -16,10 +16,12 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #define TAIL_SIZE (64 * TR_KIB) /* what is compared of a file whose stamp holds */
 #define MAX_ROUNDS 3		/* for a session that drops files faster than they are read */
 #define RETRY_PAUSE_MS 250
+#define MAX_SINGLE_SYNCS 64 /* for more files, syncing their whole file system is faster */
 
 struct open_file {
 	size_t number;
@@ -221,8 +223,9 @@ static bool store(struct copy *copy, const struct tr_block_request *request, str
 		return false;
 	}
 	/* The disk works while the rest comes, which leaves little for the sync at the end. */
-	sync_file_range(copy->writing.fd, (off_t)request->offset, (off_t)bytes.size,
-			SYNC_FILE_RANGE_WRITE);
+	if (bytes.size == TR_MAX_FILE_BLOCK)
+		sync_file_range(copy->writing.fd, (off_t)request->offset, (off_t)bytes.size,
+				SYNC_FILE_RANGE_WRITE);
 	return true;
 }
 
@@ -246,16 +249,23 @@ static bool deliver(void *context, const struct tr_block_request *request,
 	return tr_beneath_remove(copy->folder, entry->path, err);
 }
 
-static bool sync_and_stamp(struct copy *copy, struct tr_ledger_entry *entry, struct tr_error *err)
+static bool needs_stamp(const struct copy *copy, size_t number)
+{
+	return !copy->listing->files[number]->gone &&
+	       copy->ledger.entries[number].stamp.modified_ns == 0;
+}
+
+static bool renew_stamp(struct copy *copy, struct tr_ledger_entry *entry, bool synced,
+			struct tr_error *err)
 {
 	struct stat status;
 	int fd = tr_beneath_open(copy->folder, entry->path, O_RDONLY, &status, err);
-	bool synced = fd >= 0 && tr_fs_sync(fd, entry->path, err);
+	bool durable = fd >= 0 && (synced || tr_fs_sync(fd, entry->path, err));
 
-	if (synced)
+	if (durable)
 		entry->stamp = tr_stamp_of(&status);
 	tr_fs_close(fd);
-	return synced;
+	return durable;
 }
 
 static bool save_origin(struct copy *copy, struct tr_error *err)
@@ -271,13 +281,18 @@ static bool save_origin(struct copy *copy, struct tr_error *err)
 
 static bool settle(struct copy *copy, struct tr_error *err)
 {
+	size_t unstamped = 0;
+
+	for (size_t i = 0; i < copy->listing->count; i++)
+		unstamped += needs_stamp(copy, i);
+	bool synced = unstamped > MAX_SINGLE_SYNCS;
+	if (synced && syncfs(copy->folder) != 0)
+		return tr_fail_errno(err, "cannot sync the files");
 	for (size_t i = 0; i < copy->listing->count; i++) {
-		struct tr_listed_file *file = copy->listing->files[i];
-		struct tr_ledger_entry *entry = &copy->ledger.entries[i];
-		if (file->gone)
-			file->gone = copy->holdings[i].size == 0;
-		else if (entry->stamp.modified_ns == 0 && !sync_and_stamp(copy, entry, err))
+		if (needs_stamp(copy, i) &&
+		    !renew_stamp(copy, &copy->ledger.entries[i], synced, err))
 			return false;
+		copy->listing->files[i]->gone &= copy->holdings[i].size == 0;
 	}
 	return save_origin(copy, err) && save_ledger(copy, err);
 }
