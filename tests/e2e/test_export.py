@@ -14,6 +14,7 @@ from pull_rig import files_in
 from rig import SOURCE_DIR, Route, wait_for
 from rig.lttng import TICKER_ENV
 from rig.member import Member, failure
+from shifted_clock import ShiftedHost
 
 
 @pytest.fixture
@@ -103,6 +104,29 @@ def test_snapshots_are_pulled_and_exported_and_leave_nothing_behind(rig):
     stuck.wait_until(lambda: any(files for _, _, files in os.walk(scratch)), "it had pulled")
     stuck.kill()
     wait_for(lambda: os.listdir(scratch) == [], "the temporary copy was removed")
+
+
+def test_a_host_whose_clock_is_an_hour_off_lines_up(rig):
+    relay = rig.relay()
+    tracers = []
+    for host in rig.host, ShiftedHost(rig, "board", 3600).host:
+        agent = rig.agent(relay, "--stop-wait", "60s", host=host, ports=rig.free_port_pair())
+        tracers.append(rig.tracer(host))
+        tracers[-1].session(agent.url)
+    # A turn outlasts the error of any offset that can be measured on a loaded machine.
+    for turn in range(3):
+        tracers[turn % 2].emit(3, f"turn{turn}", rate=5)
+    for tracer in tracers:
+        tracer.lttng("destroy")
+
+    def order(*options):
+        tracks, log = export(rig.host, "*/test", "--state", relay.state, *options)
+        assert log == ""
+        return [tag for _, tag in sorted((mark.begin, mark.args["tag"]) for track in tracks
+                                         for mark in track.marks if mark.args["number"] == 1)]
+
+    assert order() == ["turn0", "turn1", "turn2"]
+    assert order("--clock", "host") == ["turn0", "turn2", "turn1"]
 
 
 def test_real_kernel_events_from_perf(rig):
