@@ -56,7 +56,7 @@ function ruleForm(query, session) {
 		input("End event", "end", "app:request_end", true),
 		input("Key fields", "key", "id,vtid", true),
 		input("Key at the end", "end-key", "the same", false));
-	const limits = h("fieldset", { class: "short" },
+	const limits = h("fieldset", {},
 		input("Slow after", "threshold", "10ms", true), input("Timeout", "timeout", "none", false));
 	const reach = h("select", { name: "reach" }, h("option", { value: "all" }, "From the start"),
 		live && h("option", { value: "new", selected: query.reach === "new" }, "From now on"));
@@ -67,7 +67,7 @@ function ruleForm(query, session) {
 	}
 
 	enable();
-	return h("form", { class: "form" }, field("Measure", source), pair, limits,
+	return h("form", { class: "form rule" }, field("Measure", source), pair, limits,
 		field("Together with", partners(session, query.with)), field("Events", reach),
 		h("button", { class: "primary" }, "Track"));
 }

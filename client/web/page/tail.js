@@ -10,8 +10,10 @@ import * as format from "./format.js";
 const ROWS = 300;
 const KEPT = 10000;
 const DRAW_EVERY_MS = 200;
+/** On a busy machine drawing slows down, so that reading and typing get their turn. */
+const REST_PER_DRAW = 8;
 
-/** Takes every event, but draws only the newest few times a second, whatever their rate. */
+/** Takes every event, but draws only the newest, a few times a second, whatever their rate. */
 export class Tail {
 	/**
 	 * @param {import("./types.js").Session} session
@@ -105,7 +107,13 @@ export class Tail {
 	 */
 	async follow(events, signal) {
 		const { list } = this;
-		const timer = setInterval(() => this.draw(), DRAW_EVERY_MS);
+		const drawAndRest = () => {
+			const startedAt = performance.now();
+			this.draw();
+			timer = setTimeout(drawAndRest,
+				Math.max(DRAW_EVERY_MS, REST_PER_DRAW * (performance.now() - startedAt)));
+		};
+		let timer = setTimeout(drawAndRest, DRAW_EVERY_MS);
 		const url = sessionUrl(this.session.id, "/events", { event: events });
 
 		Object.assign(this, { kept: [], undrawn: [], seen: 0, following: true });
@@ -120,7 +128,7 @@ export class Tail {
 				return;
 			list.fail(failure("The events cannot be followed.", error));
 		} finally {
-			clearInterval(timer);
+			clearTimeout(timer);
 		}
 		this.following = false;
 		this.draw();
