@@ -19,6 +19,11 @@ struct wanted {
 	struct tr_error problem; /* the first with its fields */
 };
 
+struct recent {
+	uintptr_t class;
+	const struct tr_matches *matches;
+};
+
 struct tr_matcher {
 	const struct tr_rules *rules;
 	bool strict;
@@ -27,6 +32,7 @@ struct tr_matcher {
 	size_t wanted_count;
 	struct tr_map classes;	      /* bt_event_class to tr_matches */
 	struct tr_map stream_classes; /* to the number of its event classes among those */
+	struct recent recent[61];     /* spares most events the map's hash */
 };
 
 struct tr_matcher *tr_matcher_new(const struct tr_rules *rules, bool strict)
@@ -60,6 +66,7 @@ void tr_matcher_forget(struct tr_matcher *matcher)
 	}
 	tr_map_for_each(count, &matcher->stream_classes)
 		free(count);
+	memset(matcher->recent, 0, sizeof(matcher->recent));
 	tr_map_free(&matcher->classes);
 	tr_map_free(&matcher->stream_classes);
 }
@@ -166,10 +173,15 @@ const struct tr_matches *tr_matcher_match(struct tr_matcher *matcher, const bt_e
 					  struct tr_error *err)
 {
 	uintptr_t class = (uintptr_t)bt_event_borrow_class_const(event);
-	const struct tr_matches *matches = tr_map_get(&matcher->classes, class);
+	struct recent *recent = &matcher->recent[class / 16 % TR_COUNT(matcher->recent)];
 
+	if (recent->class == class)
+		return recent->matches;
+	const struct tr_matches *matches = tr_map_get(&matcher->classes, class);
 	if (!matches && tr_matcher_survey(matcher, bt_event_borrow_stream_const(event), err))
 		matches = tr_map_get(&matcher->classes, class);
+	if (matches)
+		*recent = (struct recent){ class, matches };
 	return matches;
 }
 

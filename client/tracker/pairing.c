@@ -77,11 +77,15 @@ void tr_pairing_finish(struct tr_pairing *pairing)
 			give_up_early_end(pairing, &pairing->lanes[i]);
 }
 
-void tr_pairing_free(struct tr_pairing *pairing)
+void tr_pairing_abandon(struct tr_pairing *pairing)
 {
 	tr_pairing_finish(pairing);
 	for (size_t i = 0; i < pairing->lane_count; i++)
 		tr_pool_abandon(&pairing->begins, &pairing->lanes[i].begins);
+}
+
+void tr_pairing_free(struct tr_pairing *pairing)
+{
 	tr_pool_free(&pairing->begins);
 	tr_pool_free(&pairing->early_ends);
 	free(pairing->lanes);
@@ -230,7 +234,7 @@ static bool meet_early_end(struct tr_pairing *pairing, struct lane *lane,
 	return true;
 }
 
-void tr_pairing_expect(const struct tr_pairing *pairing, uint32_t lane, const struct tr_key *key)
+void tr_pairing_expect(const struct tr_pairing *pairing, uint32_t lane, struct tr_key *key)
 {
 	tr_pool_prefetch(&pairing->begins, lane, key);
 }

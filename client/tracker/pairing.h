@@ -70,6 +70,9 @@ struct tr_pairing;
 
 struct tr_pairing *tr_pairing_new(const struct tr_limits *limits, bool across_hosts,
 				  tr_alert_callback *on_alert, void *context);
+
+/* Lets go of the witnesses. Call it before freeing the pairing, unless they are freed too. */
+void tr_pairing_abandon(struct tr_pairing *pairing);
 void tr_pairing_free(struct tr_pairing *pairing);
 
 /* Open pairs stay, and come under the new limits. */
@@ -81,7 +84,7 @@ const struct tr_tally *tr_pairing_tally(const struct tr_pairing *pairing);
 int64_t tr_pairing_deadline(const struct tr_pairing *pairing, uint32_t lane);
 
 /* A hint that this key comes soon. */
-void tr_pairing_expect(const struct tr_pairing *pairing, uint32_t lane, const struct tr_key *key);
+void tr_pairing_expect(const struct tr_pairing *pairing, uint32_t lane, struct tr_key *key);
 
 /* No event before `time` will follow. Call it before each of the four below. */
 void tr_pairing_advance(struct tr_pairing *pairing, uint32_t lane, int64_t time);

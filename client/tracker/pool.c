@@ -8,17 +8,21 @@
 #include <sys/mman.h>
 
 #define FIRST_CAPACITY 4096
+#define PLACES_PER_RUN 8192 /* whole pages, even of 64 KiB */
 
 _Static_assert(sizeof(struct tr_place) <= 88, "a million places must stay well under 128 MiB");
+
+static uint32_t hash_of(const struct tr_key *key)
+{
+	return key->hash ? key->hash : (uint32_t)tr_hash(key->bytes, key->size - key->shown_size);
+}
 
 /* An odd factor gives each lane another hash for the same key, so places need not name theirs. */
 struct tr_lookup tr_pool_lookup(uint32_t lane, const struct tr_key *key)
 {
-	size_t size = key->size - key->shown_size;
-
-	return (struct tr_lookup){ { key->bytes, size },
+	return (struct tr_lookup){ { key->bytes, key->size - key->shown_size },
 				   key->size,
-				   (uint32_t)tr_hash(key->bytes, size) + lane * 0x9e3779b1U };
+				   hash_of(key) + lane * 0x9e3779b1U };
 }
 
 static size_t size_of_places(uint32_t capacity)
@@ -37,6 +41,17 @@ static void *map(size_t size)
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* One call is cheaper than a fault for each page. Kernels before 5.14 refuse it, and then fault. */
+static void populate(void *pages, size_t size)
+{
+#ifdef MADV_POPULATE_WRITE
+	madvise(pages, size, MADV_POPULATE_WRITE);
+#else
+	(void)pages;
+	(void)size;
+#endif
 }
 
 void tr_pool_init(struct tr_pool *pool, uint32_t maximum)
@@ -64,9 +79,8 @@ static void move_slots(struct tr_pool *pool, struct tr_slot *slots, uint32_t mas
 {
 	size_t size = ((size_t)mask + 1) * sizeof(*slots);
 
-	/* Slots are used at random, and a page that is first read and then written faults twice. */
 	madvise(slots, size, MADV_HUGEPAGE);
-	memset(slots, 0, size);
+	populate(slots, size);
 	for (const struct tr_slot *old = pool->slots; old <= pool->slots + pool->slot_mask; old++) {
 		uint32_t at = old->hash & mask;
 
@@ -102,6 +116,15 @@ static bool grow(struct tr_pool *pool)
 	return true;
 }
 
+static uint32_t take_fresh_place(struct tr_pool *pool)
+{
+	uint32_t number = ++pool->touched;
+
+	if (number % PLACES_PER_RUN == 0 && number < pool->capacity)
+		populate(&pool->places[number], PLACES_PER_RUN * sizeof(struct tr_place));
+	return number;
+}
+
 static uint32_t take_place(struct tr_pool *pool)
 {
 	uint32_t number = pool->first_free;
@@ -109,7 +132,7 @@ static uint32_t take_place(struct tr_pool *pool)
 	if (number)
 		pool->first_free = pool->places[number].more_key;
 	else
-		number = ++pool->touched;
+		number = take_fresh_place(pool);
 	pool->taken++;
 	return number;
 }
@@ -152,11 +175,10 @@ static struct tr_slot *probe(const struct tr_pool *pool, const struct tr_lookup 
 	}
 }
 
-void tr_pool_prefetch(const struct tr_pool *pool, uint32_t lane, const struct tr_key *key)
+void tr_pool_prefetch(const struct tr_pool *pool, uint32_t lane, struct tr_key *key)
 {
-	if (pool->capacity > FIRST_CAPACITY)
-		__builtin_prefetch(&pool->slots[tr_pool_lookup(lane, key).hash & pool->slot_mask],
-				   1);
+	key->hash = hash_of(key);
+	__builtin_prefetch(&pool->slots[tr_pool_lookup(lane, key).hash & pool->slot_mask], 1);
 }
 
 uint32_t tr_pool_find(const struct tr_pool *pool, const struct tr_lookup *lookup)

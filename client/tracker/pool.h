@@ -73,8 +73,7 @@ struct tr_lookup tr_pool_lookup(uint32_t lane, const struct tr_key *key);
 
 void tr_pool_init(struct tr_pool *pool, uint32_t maximum);
 
-/* Each queue must be empty or abandoned, which lets go of its witnesses, before the pool is freed.
- */
+/* Lets go of the witnesses of a queue that will not be used again. */
 void tr_pool_abandon(const struct tr_pool *pool, const struct tr_queue *queue);
 void tr_pool_free(struct tr_pool *pool);
 
@@ -82,8 +81,8 @@ void tr_pool_free(struct tr_pool *pool);
 uint32_t tr_pool_add(struct tr_pool *pool, struct tr_queue *queue, const struct tr_lookup *lookup,
 		     const struct tr_moment *moment);
 
-/* Starts to fetch the key's slot from memory, if the pool is too large for the cache. */
-void tr_pool_prefetch(const struct tr_pool *pool, uint32_t lane, const struct tr_key *key);
+/* Starts to fetch the key's slot from memory, and keeps its hash. */
+void tr_pool_prefetch(const struct tr_pool *pool, uint32_t lane, struct tr_key *key);
 
 /* The newest with this key, or 0. */
 uint32_t tr_pool_find(const struct tr_pool *pool, const struct tr_lookup *lookup);

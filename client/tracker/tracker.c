@@ -90,6 +90,7 @@ void tr_tracker_set_rules(struct tr_tracker *tracker, struct tr_rules *rules)
 			tr_log_info("rule %s is gone or has another key: dropped its figures, and "
 				    "%" PRIu64 " open pairs",
 				    duty->rule->name, tr_pairing_tally(duty->pairing)->open);
+			tr_pairing_abandon(duty->pairing);
 			free_duty(duty);
 		}
 	}

@@ -306,6 +306,7 @@ static void compare_run(unsigned short seed, uint64_t alerts[TR_ALERT_KINDS])
 		      seed, texts[0] + shown, texts[1] + shown);
 	for (int kind = 0; kind < TR_ALERT_KINDS; kind++)
 		alerts[kind] += model.tally.alerts[kind];
+	tr_pairing_abandon(pairing);
 	tr_pairing_free(pairing);
 	ck_assert_uint_eq(
 		witnesses[0].references | witnesses[1].references | witnesses[2].references, 0);
