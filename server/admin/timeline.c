@@ -7,6 +7,7 @@
 #include <poll.h>
 
 #define BLOCK_ENTRIES 56 /* about a page */
+#define ENTRIES_PER_EDGE 8
 #define FILES_PER_LOOK 256
 #define MOVE_WAIT_MS 5
 #define MAX_MOVE_WAITS 1000
@@ -131,9 +132,10 @@ static struct amount advance_to(struct walk *walk, int64_t time)
 
 	bytes = TR_MIN(TR_MAX(bytes, walk->passed.bytes), walk->file->bytes);
 	step.bytes = bytes - walk->passed.bytes;
-	if (step.packets > 0) {
-		struct packet last = packet_at(walk, packets - 1);
-		step.events_discarded = tr_counters_advance(&walk->counters, &last.entry).events;
+	/* More than the last, as an entry may lack the running count. */
+	for (uint64_t i = packets - TR_MIN(step.packets, ENTRIES_PER_EDGE); i < packets; i++) {
+		struct packet packet = packet_at(walk, i);
+		step.events_discarded += tr_counters_advance(&walk->counters, &packet.entry).events;
 	}
 	walk->passed = (struct amount){ packets, .bytes = bytes };
 	return step;

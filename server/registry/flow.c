@@ -37,22 +37,29 @@ uint64_t tr_rate_at(const struct tr_rate *rate, int64_t now_ns)
 	return bytes / TR_RATE_SECONDS;
 }
 
-/* A 32-bit tracer's count wraps. Any other step back is a new start, and no loss. */
-static uint64_t rise(uint64_t from, uint64_t to)
+/* Under overload, LTTng 2.13 now and then reports 0 in the midst of its running count. */
+static uint64_t advance_count(uint64_t *count, uint64_t reported)
 {
-	if (to >= from)
-		return to - from;
-	return from <= UINT32_MAX && from - to > INT32_MAX ? (uint32_t)(to - from) : 0;
+	uint64_t before = *count;
+	bool wrapped_at_32_bits = reported > 0 && reported < before && before <= UINT32_MAX &&
+				  before - reported > INT32_MAX;
+
+	if (reported <= before && !wrapped_at_32_bits)
+		return 0;
+	*count = reported;
+	return wrapped_at_32_bits ? (uint32_t)(reported - before) : reported - before;
 }
 
 struct tr_discards tr_counters_advance(struct tr_tracer_counters *counters,
 				       const struct tr_index_entry *entry)
 {
-	struct tr_discards discards = { .events = rise(counters->events_discarded,
-						       entry->events_discarded) };
+	struct tr_discards discards = { .events = advance_count(&counters->events_discarded,
+								entry->events_discarded) };
 
-	counters->events_discarded = entry->events_discarded;
-	if (entry->sequence != NO_SEQUENCE) {
+	/* A packet without a number is taken for the one that was due. */
+	if (entry->sequence == 0 || entry->sequence == NO_SEQUENCE) {
+		counters->next_sequence = tr_count_add(counters->next_sequence, 1);
+	} else {
 		discards.packets =
 			entry->sequence - TR_MIN(counters->next_sequence, entry->sequence);
 		counters->next_sequence = entry->sequence + 1;

@@ -172,6 +172,16 @@ def test_buckets_are_exact_at_any_zoom_and_gaps_are_not_the_tracers_loss(rig):
     assert "    |#-x!| ctf/c_0\n" in relay.command("ls", "--activity", "--buckets=4").stdout
 
 
+def test_entries_that_lack_the_running_count_add_nothing(rig):
+    relay = rig.relay()
+    counts = [179840, 179840, 0, 179840, 192730, 0]
+    deliver(relay, [timed_packet(n, n, n, count) for n, count in enumerate(counts)])
+    assert relay.sessions()[0]["events_discarded"] == 192730
+    for buckets in 1, 2, 6:
+        chart, = activity(relay, f"--buckets={buckets}")["streams"]
+        assert sum(chart["events_discarded"]) == 192730
+
+
 def test_activity_of_a_ring_of_many_files_matches_a_plain_count(rig):
     relay = rig.relay()
     ring = record(5, {1: 1, 2: {1: b"ctf"}, 3: b"c", 4: b"c_0", 6: 100, 7: 300})

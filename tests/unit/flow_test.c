@@ -19,16 +19,20 @@ START_TEST(the_rate_is_of_the_last_five_whole_seconds)
 }
 END_TEST
 
-START_TEST(counters_may_wrap_start_again_or_be_absent)
+START_TEST(counters_may_wrap_or_be_absent)
 {
 	static const struct {
 		uint64_t events_discarded;
 		uint64_t sequence;
 		struct tr_discards expected;
 	} steps[] = {
-		{ 5, 2, { 5, 2 } }, { 5, 3, { 0, 0 } },
-		{ 1, 0, { 0, 0 } }, { UINT32_MAX, UINT64_MAX, { UINT32_MAX - 1, 0 } },
-		{ 2, 4, { 3, 3 } },
+		{ 179840, 2, { 179840, 2 } },
+		{ 0, 0, { 0, 0 } },
+		{ 179840, 4, { 0, 0 } },
+		{ 7, 5, { 0, 0 } },
+		{ UINT32_MAX, UINT64_MAX, { UINT32_MAX - 179840, 0 } },
+		{ 0, 7, { 0, 0 } },
+		{ 2, 11, { 3, 3 } },
 	};
 	struct tr_tracer_counters counters = { 0 };
 
@@ -84,7 +88,6 @@ START_TEST(a_session_takes_the_measurement_nearest_to_its_trace_from_its_own_boo
 }
 END_TEST
 
-TR_SUITE("flow", the_rate_is_of_the_last_five_whole_seconds,
-	 counters_may_wrap_start_again_or_be_absent,
+TR_SUITE("flow", the_rate_is_of_the_last_five_whole_seconds, counters_may_wrap_or_be_absent,
 	 the_shortest_round_trip_counts_until_it_is_old_or_contradicted,
 	 a_session_takes_the_measurement_nearest_to_its_trace_from_its_own_boot)
