@@ -16,7 +16,7 @@ import pytest
 from rig import DEADLINE, SOURCE_DIR, Route, assert_ticks, read_ticks, wait_for
 from rig.member import failure
 from track_rig import ShopSession, shop_fixture  # noqa: F401 (a fixture)
-from web.dashboard import Dashboard, arguments_of
+from web.dashboard import Dashboard, arguments_of, corrupt
 
 ENDED_WELL = {"dashboard": "end", "ok": True}
 ENDED_BADLY = {"dashboard": "end", "ok": False}
@@ -159,10 +159,7 @@ def test_corrupt_trace_ends_only_its_viewer(rig):
     route = Route(rig, through_agent=False)
     store(route, "sound", 10)
     store(route, "corrupt", 20000)
-    stream = max(route.relay.output.glob("*/corrupt-*/**/ticks_*[0-9]"), key=os.path.getsize)
-    with stream.open("r+b") as file:
-        file.seek(stream.stat().st_size // 2)
-        file.write(b"\xff" * 40000)
+    corrupt(route.relay, "corrupt")
 
     with Dashboard(route.relay) as dashboard:
         path = dashboard.session_path("corrupt")
@@ -176,7 +173,6 @@ def test_corrupt_trace_ends_only_its_viewer(rig):
         assert numbers(sound) == list(range(10))
 
 
-@pytest.mark.threads
 def test_children_are_bounded_and_end_with_their_browser(rig):
     route = Route(rig, through_agent=False)
     route.session(live=True)

@@ -6,13 +6,14 @@ import shutil
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
 
 from rig import wait_for
 
 FLAGS = [
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
     "--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage",
+    "--disable-extensions", "--disable-smooth-scrolling", "--renderer-process-limit=1",
+    "--disable-features=RenderDocument,SpareRendererForSitePerProcess",
 ]
 
 
@@ -89,7 +90,7 @@ class Browser:
 
     def fill(self, **values):
         for name, value in values.items():
-            field = self.driver.find_element(By.NAME, name)
+            field = self.find(f"[name={name}]")
             field.clear()
             field.send_keys(value)
 

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import urllib.parse
 from pathlib import Path
 
@@ -65,6 +66,13 @@ class Dashboard:
         except (FileNotFoundError, ProcessLookupError):
             assert self.process.running
             return self.children(command)  # A thread or a child ended meanwhile.
+
+
+def corrupt(relay, name):
+    """Overwrites the second half of the largest stream of a stored session."""
+    stream = max(relay.output.glob(f"*/{name}-*/**/ticks_*[0-9]"), key=os.path.getsize)
+    content = stream.read_bytes()
+    stream.write_bytes(content[:len(content) // 2].ljust(len(content), b"\xff"))
 
 
 def arguments_of(pid):
