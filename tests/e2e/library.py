@@ -15,7 +15,8 @@ class Library:
         self.path = bindir.parent / "lib/libtracerelay.so"
         self.env = {**os.environ, "PKG_CONFIG_PATH": str(self.path.parent / "pkgconfig")}
         needed = re.findall(r"\[lib(\w+san)\.so", self.readelf("--dynamic"))
-        self.cflags = ["-O2", "-Wall", *(f"-fsanitize={SANITIZERS[name]}" for name in needed)]
+        self.cflags = ["-O2", "-Wall", "-fno-sanitize-recover=all",
+                       *(f"-fsanitize={SANITIZERS[name]}" for name in needed)]
 
     def readelf(self, what):
         return subprocess.check_output(["readelf", "--wide", what, self.path], text=True)
