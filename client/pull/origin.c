@@ -14,6 +14,8 @@ char *tr_origin_text(const Tracerelay__ListedSession *session)
 		json_object_set_new(origin, "clock_uncertainty_ns",
 				    json_integer((json_int_t)clock->uncertainty_ns));
 	}
+	if (session->flow && session->flow->final_ns != 0)
+		json_object_set_new(origin, "final_ns", json_integer(session->flow->final_ns));
 	char *text = json_dumps(origin, JSON_INDENT(2));
 	char *lines = tr_format("%s\n", text);
 	free(text);
