@@ -13,6 +13,7 @@
 #include "server/ingest/restore.h"
 #include "server/live/live.h"
 #include "server/registry/account.h"
+#include "server/retention/warden.h"
 #include "server/store/volume.h"
 #include "server/threads.h"
 
@@ -48,6 +49,12 @@ static bool open_state(struct relay *relay, struct tr_error *err)
 	return server->peers != NULL;
 }
 
+static void set_limits(struct tr_server *server, const struct tr_settings *settings)
+{
+	tr_warden_set_limits(server->warden, &settings->limits);
+	server->volume->keep_last = settings->keep_last;
+}
+
 static bool open_output(struct tr_server *server, uint64_t descriptors, struct tr_error *err)
 {
 	const struct tr_settings *settings = &server->settings;
@@ -61,7 +68,10 @@ static bool open_output(struct tr_server *server, uint64_t descriptors, struct t
 	server->volume->direct.enabled = !settings->no_direct_io;
 	server->output_fd = server->volume->fd;
 	server->store_id = server->volume->id;
-	return true;
+	server->warden = tr_warden_new(server->volume, err);
+	if (server->warden)
+		set_limits(server, settings);
+	return server->warden != NULL;
 }
 
 static bool open_ports(struct tr_settings *settings, struct tr_error *err)
@@ -101,6 +111,7 @@ static void apply_settings(void *context)
 	if (relay->has_new_settings) {
 		tr_log_set_verbose(relay->new_settings.verbose);
 		relay->server.live_hold = relay->new_settings.live_hold;
+		set_limits(&relay->server, &relay->new_settings);
 		tr_settings_log_reload(relay->source);
 	}
 	if (relay->gate)
@@ -144,6 +155,7 @@ static bool start_serving(struct relay *relay, struct tr_error *err)
 	if (settings->live.enabled)
 		tr_live_serve(server, settings->live.fd);
 	tr_restore_sessions(server);
+	tr_warden_start(server->warden);
 	return true;
 }
 
@@ -177,6 +189,7 @@ static void release(struct relay *relay)
 		tr_gate_free(relay->gate);
 	if (relay->server.peers)
 		tr_peers_free(relay->server.peers);
+	tr_warden_free(relay->server.warden);
 	tr_registry_free(relay->server.registry);
 	tr_volume_close(relay->server.volume);
 	tr_fs_close(relay->lock_fd);

@@ -16,5 +16,6 @@ struct tr_server {
 	struct tr_workers *workers; /* all these threads are registered with RCU */
 	struct tr_registry *registry;
 	struct tr_volume *volume;
+	struct tr_warden *warden;
 	struct tr_peers *peers; /* NULL without a state folder */
 };

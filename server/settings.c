@@ -56,6 +56,15 @@ static bool resolve_ports(struct tr_settings *settings, const struct given *give
 	return true;
 }
 
+/* A forgotten unit would delete everything. */
+static bool check_size(const char *option, uint64_t size, struct tr_error *err)
+{
+	return size == 0 || size >= TR_MIB ||
+	       tr_fail(err, TR_FAULT_USAGE,
+		       "--%s must be at least 1M, or 0 for no limit; give a unit, as in 10G",
+		       option);
+}
+
 static bool resolve(struct tr_settings *settings, const struct given *given, struct tr_error *err)
 {
 	const struct tr_outside_authority *outside = &settings->outside;
@@ -77,6 +86,10 @@ static bool resolve(struct tr_settings *settings, const struct given *given, str
 	if (settings->fd_pool_size < MIN_FD_POOL_SIZE)
 		return tr_fail(err, TR_FAULT_USAGE, "--fd-pool-size must be at least %d",
 			       MIN_FD_POOL_SIZE);
+	if (!check_size("max-size", settings->limits.max_size, err) ||
+	    !check_size("max-host-size", settings->limits.max_host_size, err) ||
+	    !check_size("keep-last", settings->keep_last, err))
+		return false;
 	return tr_budget_check_limit(settings->buffer_memory, err);
 }
 
@@ -103,6 +116,16 @@ static struct tr_kept_options *parse_options(struct tr_settings *settings, struc
 		  "hold a viewer's poll until there is news: less delay\non a terminal, more into "
 		  "a pipe",
 		  .flag = &settings->live_hold, .reloadable = true },
+		{ "max-size", 0, "SIZE", "delete the oldest traces to keep all within this",
+		  .size = &settings->limits.max_size, .reloadable = true },
+		{ "max-host-size", 0, "SIZE", "the same for each host's",
+		  .size = &settings->limits.max_host_size, .reloadable = true },
+		{ "min-free", 0, "SIZE", "the same to leave this much free on their disk",
+		  .size = &settings->limits.min_free, .reloadable = true },
+		{ "max-age", 0, "TIME", "delete sessions and chunks this long after their end",
+		  .duration_ms = &settings->limits.max_age_ms, .reloadable = true },
+		{ "keep-last", 0, "SIZE", "of each live session, keep only this much",
+		  .size = &settings->keep_last, .reloadable = true },
 		{ "no-direct-io", 0, NULL, "write all trace data through the page cache",
 		  .flag = &settings->no_direct_io },
 		{ "cert", 0, "FILE", "the relay's certificate, from an outside authority",
@@ -153,7 +176,8 @@ static struct tr_kept_options *parse_options(struct tr_settings *settings, struc
 			"The trace relay. It takes traces from agents over TLS, stores them "
 			"as CTF, and\n"
 			"serves them to live viewers. It runs until SIGTERM or SIGINT.\n"
-			"SIGHUP reloads --verbose, --live-hold and an outside authority's files.\n"
+			"SIGHUP reloads --verbose, --live-hold, the limits on what is kept and an\n"
+			"outside authority's files.\n"
 			"Under the name lttng-relayd, -C and -D are on by default and "
 			"--listen is off.",
 		.options = options,

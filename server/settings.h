@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/io/listener.h"
+#include "server/retention/policy.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -33,6 +34,8 @@ struct tr_settings {
 	struct tr_port live;
 	uint64_t threads;
 	uint64_t buffer_memory;
+	struct tr_limits limits;
+	uint64_t keep_last;
 	bool live_hold;
 	bool no_direct_io;
 	bool group_by_session;

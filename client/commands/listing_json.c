@@ -125,6 +125,8 @@ json_t *tr_session_to_json(const Tracerelay__ListedSession *session)
 	json_object_set_new(json, "snapshot", tr_text_to_json(session->snapshot_name));
 	json_object_set_new(json, "directory", tr_text_to_json(session->directory));
 	json_object_set_new(json, "state", NAME_OF(states, session->state));
+	json_object_set_new(json, "pinned", json_boolean(session->pinned));
+	json_object_set_new(json, "held", json_boolean(session->held));
 	json_object_set_new(json, "id", id_to_json(session->key->id));
 	json_object_set_new(json, "predecessor", id_to_json(session->predecessor));
 	json_object_set_new(json, "sender", tr_text_to_json(session->key->sender));

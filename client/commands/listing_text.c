@@ -73,7 +73,9 @@ static char *name_cell(const json_t *session)
 
 static char *state_cell(const json_t *session)
 {
-	return tr_strdup(tr_json_text(session, "state"));
+	return tr_format("%s%s%s", tr_json_text(session, "state"),
+			 json_is_true(json_object_get(session, "held")) ? ",held" : "",
+			 json_is_true(json_object_get(session, "pinned")) ? ",pinned" : "");
 }
 
 static char *mode_cell(const json_t *session)

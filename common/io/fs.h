@@ -58,6 +58,11 @@ bool tr_fs_sync_folder(int at, const char *path, struct tr_error *err) TR_MUST_C
 bool tr_fs_stat(int at, const char *path, struct stat *status, struct tr_error *err) TR_MUST_CHECK;
 bool tr_fs_exists(int at, const char *path);
 
+static inline int64_t tr_fs_modified_ns(const struct stat *status)
+{
+	return (int64_t)status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec;
+}
+
 /* These two leave the cause in errno. A lock lasts until its descriptor is closed. */
 bool tr_fs_is_writable(int folder);
 bool tr_fs_try_lock(int fd);

@@ -22,6 +22,8 @@ static const struct rule {
 	{ TRACERELAY__MESSAGE__BODY_PRESENCE, TRACER, "act as an agent" },
 	{ TRACERELAY__MESSAGE__BODY_SNAPSHOT_RESULT, TRACER, "act as an agent" },
 	{ TRACERELAY__MESSAGE__BODY_SNAPSHOT, ADMIN, "ask for a snapshot" },
+	{ TRACERELAY__MESSAGE__BODY_REMOVE_SESSION, ADMIN, "delete a session" },
+	{ TRACERELAY__MESSAGE__BODY_PIN_SESSION, ADMIN, "pin a session" },
 	{ TRACERELAY__MESSAGE__BODY_INVITE, ADMIN, "invite a peer" },
 	{ TRACERELAY__MESSAGE__BODY_LIST_PEERS, ADMIN, "list the peers" },
 	{ TRACERELAY__MESSAGE__BODY_REVOKE, ADMIN, "revoke a peer" },

@@ -169,6 +169,8 @@ static void describe(struct tr_session *session, struct entry *entry)
 	message->snapshot_name = (char *)opened->snapshot_name;
 	message->directory = session->description.directory;
 	message->state = listed_state(state, totals.cut_short);
+	message->pinned = session->custody.pinned;
+	message->held = session->custody.held && state != TR_SESSION_ENDED;
 	message->live_period_us = opened->live_period_us;
 	message->format = (Tracerelay__SessionOpened__Format)opened->format;
 	message->received_at_ns = session->description.received_at;

@@ -8,6 +8,7 @@
 #include "server/admin/access.h"
 #include "server/admin/change.h"
 #include "server/admin/listing.h"
+#include "server/retention/warden.h"
 
 #define MAX_UNSENT (64 * TR_KIB) /* past this, no request is read until the peer reads */
 #define REQUESTS_PER_TURN 16
@@ -25,6 +26,7 @@ struct service {
 	struct tr_errand *errand;
 	struct tr_inspection *inspection;
 	struct tr_round *round;
+	struct tr_petition *petition;
 };
 
 struct tally {
@@ -106,6 +108,7 @@ static void on_errand_done(void *context, const Tracerelay__Message *reply,
 	service->errand = NULL;
 	service->inspection = NULL;
 	service->round = NULL;
+	service->petition = NULL;
 	if (reply)
 		tr_channel_send(service->channel, reply);
 	else
@@ -176,6 +179,12 @@ static bool dispatch(struct service *service, struct tr_frame *frame, struct tr_
 	case TRACERELAY__MESSAGE__BODY_SNAPSHOT_RESULT:
 		tr_line_take_result(service->line, frame->message->snapshot_result);
 		return true;
+	case TRACERELAY__MESSAGE__BODY_REMOVE_SESSION:
+	case TRACERELAY__MESSAGE__BODY_PIN_SESSION:
+		service->petition = tr_warden_submit(service->server->warden, frame->message,
+						     tr_client_label(service->client),
+						     on_errand_done, service, err);
+		return service->petition != NULL;
 	case TRACERELAY__MESSAGE__BODY_INVITE:
 	case TRACERELAY__MESSAGE__BODY_REVOKE:
 		service->errand =
@@ -211,7 +220,7 @@ static void on_ready(void *context)
 	struct tr_error err;
 
 	for (int i = 0; i < REQUESTS_PER_TURN; i++) {
-		if (service->errand || service->inspection || service->round ||
+		if (service->errand || service->inspection || service->round || service->petition ||
 		    tr_channel_unsent(service->channel) > MAX_UNSENT)
 			return;
 		enum tr_io result = tr_channel_receive(service->channel, &frame, &err);
@@ -234,6 +243,7 @@ static void on_closed(void *context)
 	tr_errand_abandon(service->errand);
 	tr_inspection_abandon(service->inspection);
 	tr_round_abandon(service->round);
+	tr_petition_abandon(service->petition);
 	tr_line_close(service->line);
 	free(service);
 }

@@ -132,15 +132,35 @@ static bool is_beyond_repair(const struct tr_error *err)
 	return err->fault == TR_FAULT_DAMAGED && (err->code == 0 || err->code == ENOENT);
 }
 
+static bool drop_chunk_if_told(struct tr_feed *feed)
+{
+	struct tr_custody *custody = &feed->session->custody;
+
+	if (!custody->drops_chunk)
+		return true;
+	if (!tr_store_drop_archive(feed->store, custody->chunk, &feed->error))
+		return false;
+	custody->drops_chunk = false;
+	feed->dropped_chunk = true;
+	return true;
+}
+
 static enum tr_feed_outcome run(struct tr_feed *feed)
 {
+	feed->dropped_chunk = false;
+	if (feed->session->custody.condemned) {
+		withdraw_store(feed);
+		tr_error_set(&feed->error, TR_FAULT_DENIED,
+			     "the session was deleted on the relay; create a new one");
+		return TR_FEED_LOST;
+	}
 	if (!feed->store)
 		feed->store = tr_store_recover(feed->volume, feed->session, &feed->error);
 	if (!feed->store)
 		return is_beyond_repair(&feed->error) ? TR_FEED_LOST : TR_FEED_BLOCKED;
 	if (feed->wants_idle_files_closed)
 		tr_store_close_idle_files(feed->store);
-	if (apply_items(feed))
+	if (drop_chunk_if_told(feed) && apply_items(feed))
 		return TR_FEED_OK;
 	if (feed->error.fault == TR_FAULT_SYSTEM)
 		return TR_FEED_BLOCKED;

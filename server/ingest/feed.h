@@ -40,6 +40,7 @@ struct tr_feed {
 	struct tr_error error;
 	struct tr_store_status status;
 	size_t weight_done;
+	bool dropped_chunk;
 	uint64_t records_done; /* since the start, batches aside */
 };
 

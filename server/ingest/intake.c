@@ -1,7 +1,9 @@
 #include "server/ingest/intake.h"
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "server/ingest/feed.h"
+#include "server/retention/warden.h"
 
 #define CHECKPOINT_MS 1000
 #define TIMER_STEP_MS 250
@@ -17,6 +19,9 @@
 #define TIGHT_QUEUE_SHARE (256 * TR_KIB)
 #define ALL_QUEUES_TIGHT (64 * TR_MIB)
 
+/* What a held session may still send, which lets a quiet one open, rotate or end. */
+#define HELD_ALLOWANCE (256 * TR_KIB)
+
 struct tr_intake {
 	struct tr_server *server;
 	struct tr_loop *loop;
@@ -28,7 +33,9 @@ struct tr_intake {
 
 	struct cds_list_head waiting;
 	size_t weight; /* of the items here and in the feed */
+	size_t taken_while_held;
 	bool hurried;
+	bool has_orders; /* from retention */
 	bool wants_checkpoint;
 	bool wants_idle_files_closed;
 	bool wants_end;
@@ -45,6 +52,7 @@ struct tr_intake {
 	struct tr_timer *retry_timer;
 	struct tr_timer *idle_timer;
 	struct tr_task stop;
+	struct tr_task nudge;
 };
 
 static void advance(struct tr_intake *intake);
@@ -69,8 +77,16 @@ static void remove_weight(struct tr_intake *intake, size_t weight)
 	atomic_fetch_sub(&intake->server->volume->queued_bytes, weight);
 }
 
+static void count_against_hold(struct tr_intake *intake, size_t weight)
+{
+	intake->taken_while_held =
+		intake->session->custody.held ? intake->taken_while_held + weight : 0;
+}
+
 static void update_session_state(struct tr_intake *intake)
 {
+	if (intake->session->state == TR_SESSION_ACTIVE || intake->status.ended)
+		intake->session->custody.left_at_ns = tr_clock_ns(CLOCK_REALTIME);
 	intake->session->end_batch = intake->store.durable.batch;
 	if (intake->status.ended && intake->store.opened)
 		intake->session->state = TR_SESSION_ENDED;
@@ -106,6 +122,10 @@ static void finish(struct tr_intake *intake)
 	if (intake->status.ended)
 		tr_session_set_catalog(session, NULL);
 	tr_items_drop(&intake->waiting);
+	tr_custody_set_writer(&session->custody, NULL, NULL);
+	if (session->custody.condemned)
+		tr_warden_wake(intake->server->warden);
+	tr_loop_cancel(intake->loop, &intake->nudge);
 	tr_loop_cancel(intake->loop, &intake->stop);
 	tr_timer_free(intake->gather_timer);
 	tr_timer_free(intake->checkpoint_timer);
@@ -124,7 +144,7 @@ static void log_outcome(struct tr_intake *intake)
 			     name_of(intake), feed->error.text);
 	else if (feed->outcome == TR_FEED_OK && intake->faulted)
 		tr_log_info("%s: writing again", name_of(intake));
-	else if (feed->outcome == TR_FEED_LOST)
+	else if (feed->outcome == TR_FEED_LOST && !intake->session->custody.condemned)
 		tr_log_error("%s: the session cannot go on here: %s", name_of(intake),
 			     feed->error.text);
 	else if (feed->outcome == TR_FEED_REWOUND && !intake->sender)
@@ -149,6 +169,9 @@ static void take_results(struct tr_intake *intake, bool dropped_queue)
 	if (dropped_queue)
 		drop_queue(intake);
 	remove_weight(intake, feed->weight_done);
+	tr_warden_note_growth(intake->server->warden, feed->weight_done);
+	if (feed->dropped_chunk)
+		tr_warden_wake(intake->server->warden);
 	feed->weight_done = 0;
 	intake->store = feed->status;
 	if (dropped_queue || !status->ready)
@@ -201,7 +224,7 @@ static void start_run(struct tr_intake *intake)
 	intake->wants_idle_files_closed = false;
 	if (feed->wants_checkpoint)
 		tr_timer_stop(intake->checkpoint_timer);
-	intake->hurried = false;
+	intake->hurried = intake->has_orders = false;
 	tr_timer_stop(intake->gather_timer);
 	intake->running = true;
 	intake->job = (struct tr_job){ .work = run_feed, .done = on_run_done, .context = intake };
@@ -227,6 +250,8 @@ static void queue_record(struct tr_intake *intake, const struct tr_record *recor
 
 	tr_records_add(&item->records, record);
 	add_weight(intake, item->records.weight - item->weight);
+	if (record->kind != TR_RECORD_BEACON)
+		count_against_hold(intake, item->records.weight - item->weight);
 	item->weight = item->records.weight;
 	intake->status.records_put++;
 	intake->hurried |= record->kind != TR_RECORD_PACKET && record->kind != TR_RECORD_BEACON;
@@ -235,7 +260,7 @@ static void queue_record(struct tr_intake *intake, const struct tr_record *recor
 static bool has_work(const struct tr_intake *intake)
 {
 	return intake->weight > 0 || !intake->status.ready || intake->faulted ||
-	       intake->wants_idle_files_closed ||
+	       intake->wants_idle_files_closed || intake->has_orders ||
 	       (intake->wants_checkpoint && intake->store.has_changes);
 }
 
@@ -323,6 +348,15 @@ static void on_gathered(void *context)
 	tr_intake_hurry(context);
 }
 
+/* Even a lifted hold takes a run, after which the sender hears that there is room. */
+static void on_nudge(void *context)
+{
+	struct tr_intake *intake = context;
+
+	intake->has_orders = true;
+	tr_intake_hurry(intake);
+}
+
 static void on_checkpoint_due(void *context)
 {
 	tr_intake_sync(context);
@@ -355,6 +389,9 @@ static struct tr_intake *create(struct tr_server *server, struct tr_loop *loop,
 	intake->idle_timer = tr_timer_new(loop, on_idle_files_due, intake);
 	intake->stop = (struct tr_task){ .run = on_advance_due, .context = intake };
 	tr_loop_on_stop(loop, &intake->stop);
+	intake->nudge = (struct tr_task){ .run = on_nudge, .context = intake };
+	session->custody.left_at_ns = tr_clock_ns(CLOCK_REALTIME);
+	tr_custody_set_writer(&session->custody, loop, &intake->nudge);
 	session->intake = intake;
 	atomic_fetch_add(&session->account->sessions, 1);
 	return intake;
@@ -406,6 +443,7 @@ const struct tr_intake_status *tr_intake_status(const struct tr_intake *intake)
 bool tr_intake_is_full(const struct tr_intake *intake)
 {
 	return intake->weight >= QUEUE_SHARE ||
+	       (intake->taken_while_held >= HELD_ALLOWANCE && intake->session->custody.held) ||
 	       (intake->weight >= TIGHT_QUEUE_SHARE &&
 		atomic_load(&intake->server->volume->queued_bytes) >= ALL_QUEUES_TIGHT);
 }
@@ -420,6 +458,7 @@ void tr_intake_put_batch(struct tr_intake *intake, struct tr_blob *batch, size_t
 	item->weight = sizeof(*item) + TR_MAX(batch->size, plain_size);
 	cds_list_add_tail(&item->link, &intake->waiting);
 	add_weight(intake, item->weight);
+	count_against_hold(intake, item->weight);
 	advance(intake);
 }
 

@@ -6,6 +6,7 @@
 #include "proto/batch.h"
 #include "proto/record_codec.h"
 #include "server/ingest/intake.h"
+#include "server/retention/warden.h"
 
 #include <inttypes.h>
 
@@ -212,9 +213,12 @@ void tr_native_serve(struct tr_client *client, const struct tr_offer *offer)
 	tr_text_print(key.sender, sizeof(key.sender), "%s", account->name);
 	tr_channel_charge_to(tr_client_channel(client), &account->memory);
 	struct tr_session *session = tr_session_find(server->registry, &key);
-	if (session && session->state == TR_SESSION_ENDED)
+	bool condemned = session && session->custody.condemned;
+	if ((!session || condemned) && tr_warden_has_removed(server->warden, &key))
+		answer_and_close(client, TRACERELAY__SESSION_STATUS__STATE__DISCARD);
+	else if (session && session->state == TR_SESSION_ENDED)
 		answer_for_ended(client, session->end_batch, offer->oldest_batch);
-	else if (tr_loop_is_stopping(tr_client_loop(client)))
+	else if (condemned || tr_loop_is_stopping(tr_client_loop(client)))
 		tr_client_close(client, NULL);
 	else if (session)
 		attach(client, session->intake, offer);

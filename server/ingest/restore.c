@@ -3,6 +3,9 @@
 #include "common/base/log.h"
 #include "server/ingest/intake.h"
 #include "server/ingest/native.h"
+#include "server/retention/warden.h"
+#include "server/store/erase.h"
+#include "server/store/journal.h"
 #include "server/store/store.h"
 
 static void restore_session(void *context, const char *directory)
@@ -32,6 +35,9 @@ static void restore_session(void *context, const char *directory)
 	session->description = summary.description;
 	session->end_batch = summary.next_batch;
 	tr_session_set_totals(session, &summary.totals);
+	session->custody.pinned = tr_volume_is_pinned(server->volume, directory);
+	session->custody.left_at_ns = tr_journal_written_at_ns(server->volume->fd, directory);
+	summary.ended |= tr_warden_reclaim(server->warden, session);
 	session->state = summary.ended ? TR_SESSION_ENDED : TR_SESSION_RECOVERING;
 	if (summary.ended) {
 		tr_session_put(session);

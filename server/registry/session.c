@@ -41,6 +41,7 @@ struct tr_session *tr_session_add(struct tr_registry *registry, const struct tr_
 	session->account = tr_account_of(registry, key->sender);
 	session->number = tr_registry_next_number(registry);
 	pthread_mutex_init(&session->totals_lock, NULL);
+	pthread_mutex_init(&session->custody.lock, NULL);
 	atomic_init(&session->references, 2); /* the registry's and the caller's */
 	tr_table_add(registry->sessions_by_key, hash_of(key), &session->by_key);
 	tr_table_add(registry->sessions_by_number, tr_hash_u64(session->number),
@@ -77,6 +78,8 @@ struct tr_session *tr_session_find_number(struct tr_registry *registry, uint64_t
 
 void tr_session_forget(struct tr_registry *registry, struct tr_session *session)
 {
+	if (atomic_exchange(&session->forgotten, true))
+		return;
 	tr_table_remove(registry->sessions_by_key, &session->by_key);
 	tr_table_remove(registry->sessions_by_number, &session->by_number);
 	tr_session_put(session);
@@ -95,6 +98,7 @@ static void release(void *object)
 	tr_catalog_put(session->catalog);
 	tr_description_free(&session->description);
 	pthread_mutex_destroy(&session->totals_lock);
+	pthread_mutex_destroy(&session->custody.lock);
 	free(session);
 }
 

@@ -5,6 +5,7 @@
 #include "proto/record.h"
 #include "proto/trace_clock.h"
 #include "server/registry/account.h"
+#include "server/registry/custody.h"
 #include "server/registry/totals.h"
 
 struct tr_buffer_set;
@@ -43,6 +44,8 @@ struct tr_session {
 	uint64_t
 		end_batch; /* for that loop too: the first batch that it lacks, once it has ended */
 
+	struct tr_custody custody;
+	atomic_bool forgotten;
 	pthread_mutex_t totals_lock;
 	struct tr_totals totals;
 	_Atomic(struct tr_catalog *) catalog;
@@ -59,7 +62,7 @@ struct tr_session *tr_session_add(struct tr_registry *registry, const struct tr_
 struct tr_session *tr_session_find(struct tr_registry *registry, const struct tr_session_key *key);
 struct tr_session *tr_session_find_number(struct tr_registry *registry, uint64_t number);
 
-/* Takes it out of the registry, once. Those who hold references keep them. */
+/* Takes it out of the registry, if it is still there. Those who hold references keep them. */
 void tr_session_forget(struct tr_registry *registry, struct tr_session *session);
 
 struct tr_session *tr_session_get(struct tr_session *session);

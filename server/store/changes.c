@@ -34,7 +34,7 @@ void tr_changes_note_entry(struct tr_store *store, const char *path)
 	}
 }
 
-void tr_changes_drop_segment(struct tr_store *store, struct tr_segment *segment)
+void tr_changes_drop_segment(struct tr_store *store, struct tr_segment *segment, tr_step *step)
 {
 	struct tr_stream *stream = segment->stream;
 	Tracerelay__Journal__SegmentKey key = TRACERELAY__JOURNAL__SEGMENT_KEY__INIT;
@@ -45,7 +45,7 @@ void tr_changes_drop_segment(struct tr_store *store, struct tr_segment *segment)
 	tr_changes_note_stream(store, stream);
 	if (segment == stream->segment)
 		tr_files_close(store, stream);
-	tr_step_remove_segment(tr_step_add(store), segment);
+	tr_step_remove_segment(step, segment);
 	tr_catalog_remove_segment(store->catalog, segment);
 }
 

@@ -138,3 +138,17 @@ bool tr_store_close_chunk(struct tr_store *store, const struct tr_chunk_closed *
 		delete_chunk(store, chunk);
 	return true;
 }
+
+bool tr_store_drop_archive(struct tr_store *store, uint64_t id, struct tr_error *err)
+{
+	struct tr_chunk *chunk = store->catalog ? tr_catalog_find_chunk(store->catalog, id) : NULL;
+
+	if (!tr_store_checkpoint(store, err))
+		return false;
+	if (!chunk || !chunk->closed || store->ended)
+		return true;
+	tr_changes_note_chunk(store, id);
+	delete_chunk(store, chunk);
+	tr_store_publish_counts(store);
+	return tr_store_checkpoint(store, err);
+}

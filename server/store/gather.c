@@ -54,7 +54,8 @@ static struct tr_stream *take_stream(const struct gathering *gathering, size_t *
 }
 
 /* How many of the packets neither start a file nor are refused. */
-static size_t count_fitting(const struct tr_stream *stream, struct tr_sequence sequence)
+static size_t count_fitting(const struct tr_store *store, const struct tr_stream *stream,
+			    struct tr_sequence sequence)
 {
 	size_t count = 0;
 
@@ -62,7 +63,7 @@ static size_t count_fitting(const struct tr_stream *stream, struct tr_sequence s
 		return 0;
 	for (uint64_t used = stream->segment->bytes;
 	     count < sequence.count &&
-	     tr_stream_has_room(stream, used, sequence.records[count]->payload.size);
+	     tr_store_has_room(store, stream, used, sequence.records[count]->payload.size);
 	     count++)
 		used += tr_stored_size(sequence.records[count]);
 	return count;
@@ -74,7 +75,7 @@ static void end_at_first_misfit(struct gathering *gathering)
 
 	for (size_t at = 0; at < gathering->count;) {
 		const struct tr_stream *stream = take_stream(gathering, &at, &sequence);
-		size_t fitting = count_fitting(stream, sequence);
+		size_t fitting = count_fitting(gathering->store, stream, sequence);
 		if (fitting < sequence.count)
 			gathering->end = sequence.records[fitting];
 	}

@@ -50,16 +50,13 @@ static inline bool tr_store_is_durable(const struct tr_store *store)
 	return store->session->key.sender[0] != '\0';
 }
 
-/* For a file with `used` bytes. As in lttng-relayd, a packet's own padding does not count. */
-static inline bool tr_stream_has_room(const struct tr_stream *stream, uint64_t used, uint64_t size)
-{
-	return stream->file_size_limit == 0 || used == 0 || used + size <= stream->file_size_limit;
-}
-
 /* store.c */
 
 /* Sets the number of open streams, here and in the sender's account. */
 void tr_store_count_streams(struct tr_store *store, size_t open_streams);
+
+/* Brings the session's totals, and its sender's account, up to date. */
+void tr_store_publish_counts(struct tr_store *store);
 
 /* Shows the store's catalog, and so its session, to viewers. */
 void tr_store_show(struct tr_store *store);
@@ -113,8 +110,8 @@ void tr_changes_note_chunk(struct tr_store *store, uint64_t id);
 /* Notes the folders above a path that is below the output folder. */
 void tr_changes_note_entry(struct tr_store *store, const char *path);
 
-/* Takes a segment out of the catalog, and adds the step that removes its files. */
-void tr_changes_drop_segment(struct tr_store *store, struct tr_segment *segment);
+/* Takes a segment out of the catalog, and has `step` remove its files. */
+void tr_changes_drop_segment(struct tr_store *store, struct tr_segment *segment, tr_step *step);
 
 /* The oldest of the stream's segments that changed, or NULL; then each later one. */
 struct tr_segment *tr_changes_first_segment(const struct tr_stream *stream, bool everything);
@@ -135,6 +132,18 @@ void tr_step_move(tr_step *step, char *from, char *to);
 /* Does the first step, and drops it. */
 bool tr_step_do_first(struct tr_store *store, struct tr_error *err) TR_MUST_CHECK;
 void tr_steps_free(struct tr_store *store);
+
+/* trim.c */
+
+/* How large a file of the session may be for its end to be kept, or 0 if all of it is kept. */
+uint64_t tr_trim_file_size(const struct tr_store *store);
+
+/* For a file with `used` bytes. As in lttng-relayd, a packet's own padding does not count. */
+bool tr_store_has_room(const struct tr_store *store, const struct tr_stream *stream, uint64_t used,
+		       uint64_t size);
+
+/* Returns whether anything is no longer to be kept, for which it has added a step. */
+bool tr_store_trim(struct tr_store *store);
 
 /* checkpoint.c */
 

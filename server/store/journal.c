@@ -1,5 +1,6 @@
 #include "server/store/journal.h"
 
+#include "common/base/clock.h"
 #include "common/io/fs.h"
 #include "proto/frame.h"
 #include "server/store/layout.h"
@@ -109,6 +110,17 @@ void tr_journal_seal(struct tr_journal *journal)
 	put_entry(&out, &seal);
 	append(journal, tr_buffer_bytes(&out), false, &ignored);
 	tr_buffer_free(&out);
+}
+
+int64_t tr_journal_written_at_ns(int at, const char *directory)
+{
+	char *path = tr_path_join(directory, TR_JOURNAL_NAME);
+	struct stat status;
+	struct tr_error ignored;
+	bool known = tr_fs_stat(at, path, &status, &ignored);
+
+	free(path);
+	return known ? tr_fs_modified_ns(&status) : tr_clock_ns(CLOCK_REALTIME);
 }
 
 static bool take_entry(struct tr_cursor *in, struct tr_bytes *packed)

@@ -40,6 +40,9 @@ bool tr_journal_write(struct tr_journal *journal, const tr_checkpoint *entry,
  */
 void tr_journal_seal(struct tr_journal *journal);
 
+/* By the relay's clock, since 1970. The present, if that is not known. */
+int64_t tr_journal_written_at_ns(int at, const char *directory);
+
 /* Calls back with each entry, until that fails. */
 bool tr_journal_read(int at, const char *directory,
 		     bool (*apply)(void *context, tr_checkpoint *entry, struct tr_error *err),

@@ -28,7 +28,7 @@ static void count_entries(struct tr_store *store, size_t entries)
 	store->entries = entries;
 }
 
-static void publish_counts(struct tr_store *store)
+void tr_store_publish_counts(struct tr_store *store)
 {
 	tr_session_set_totals(store->session, &store->catalog->totals);
 	count_entries(store, store->catalog->entries);
@@ -70,7 +70,7 @@ void tr_store_show(struct tr_store *store)
 	enum tr_session_state state = store->session->state;
 
 	tr_session_set_catalog(store->session, store->catalog);
-	publish_counts(store);
+	tr_store_publish_counts(store);
 	if (state <= TR_SESSION_RECOVERING)
 		atomic_compare_exchange_strong(&store->session->state, &state, TR_SESSION_DETACHED);
 }
@@ -236,7 +236,7 @@ bool tr_store_apply(struct tr_store *store, const struct tr_record *record,
 		return classify_failure(store, err);
 	if (store->catalog) {
 		tr_store_note_flow(store, record);
-		publish_counts(store);
+		tr_store_publish_counts(store);
 	}
 	if (after)
 		store->next = *after;
@@ -252,6 +252,10 @@ bool tr_store_publish(struct tr_store *store, struct tr_error *err)
 	if (!store->catalog)
 		return true;
 	bool caught_up = tr_store_catch_up(store, err);
+	if (caught_up && tr_store_trim(store)) {
+		tr_store_publish_counts(store);
+		caught_up = tr_store_catch_up(store, err);
+	}
 	tr_catalog_notify(store->catalog);
 	return caught_up;
 }

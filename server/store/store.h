@@ -64,6 +64,9 @@ bool tr_store_publish(struct tr_store *store, struct tr_error *err) TR_MUST_CHEC
 /* Makes everything so far durable. A plain producer cannot repeat, so its files are not synced. */
 bool tr_store_checkpoint(struct tr_store *store, struct tr_error *err) TR_MUST_CHECK;
 
+/* Deletes a chunk that was archived, unless it is gone or the session has ended. */
+bool tr_store_drop_archive(struct tr_store *store, uint64_t id, struct tr_error *err) TR_MUST_CHECK;
+
 /* Closes the files that were not written since the last call. */
 void tr_store_close_idle_files(struct tr_store *store);
 

@@ -43,10 +43,21 @@ static void enter_chunk(struct tr_store *store, struct tr_stream *stream, struct
 		tr_catalog_add_segment(store->catalog, stream, 0);
 }
 
+static struct tr_stream_opened as_stored(const struct tr_store *store,
+					 struct tr_stream_opened opened)
+{
+	if (opened.file_size_limit == 0 && tr_trim_file_size(store) > 0) {
+		opened.file_size_limit = tr_trim_file_size(store);
+		opened.file_count_limit = 0;
+	}
+	return opened;
+}
+
 bool tr_store_open_stream(struct tr_store *store, const struct tr_record *record,
 			  struct tr_error *err)
 {
-	const struct tr_stream_opened *opened = &record->stream_opened;
+	const struct tr_stream_opened settings = as_stored(store, record->stream_opened);
+	const struct tr_stream_opened *opened = &settings;
 	struct tr_catalog *catalog = store->catalog;
 	struct tr_chunk *chunk = tr_store_find_open_chunk(store, opened->chunk, err);
 
@@ -189,14 +200,14 @@ static bool make_room(struct tr_store *store, struct tr_stream *stream, uint64_t
 {
 	const struct tr_segment *current = stream->segment;
 
-	if (current && tr_stream_has_room(stream, current->bytes, size))
+	if (current && tr_store_has_room(store, stream, current->bytes, size))
 		return true;
 	uint64_t file_number = current ? current->file_number + 1 : 0;
 	if (file_number == stream->file_count_limit)
 		file_number = 0;
 	struct tr_segment *reused = file_to_reuse(stream, file_number);
 	if (reused)
-		tr_changes_drop_segment(store, reused);
+		tr_changes_drop_segment(store, reused, tr_step_add(store));
 	return tr_store_catch_up(store, err) && start_file(store, stream, file_number, err) &&
 	       (tr_stream_is_metadata(stream) || tr_store_catch_up(store, err));
 }
@@ -273,7 +284,7 @@ bool tr_store_apply_to_stream(struct tr_store *store, const struct tr_record *re
 	if (record->kind != TR_RECORD_METADATA_RESET)
 		return append(store, stream, record, err);
 	if (stream->segment)
-		tr_changes_drop_segment(store, stream->segment);
+		tr_changes_drop_segment(store, stream->segment, tr_step_add(store));
 	return true;
 }
 

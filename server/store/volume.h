@@ -16,6 +16,7 @@ struct tr_volume {
 	bool group_by_session;
 	pthread_mutex_t claiming;
 	struct tr_direct direct;
+	_Atomic uint64_t keep_last; /* bytes of each live session, or 0 for all */
 	atomic_size_t queued_bytes; /* that all sessions together have waiting for it */
 	atomic_long spare_streams;  /* how many more may keep their files open between writes */
 };

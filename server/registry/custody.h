@@ -1,0 +1,43 @@
+/* What retention and a session's writer tell each other, from any thread. */
+#pragma once
+
+#include "common/io/loop.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct tr_custody {
+	atomic_bool pinned;
+	_Atomic int64_t left_at_ns; /* when it ended or its sender left, by the relay's clock */
+
+	/* Orders, after which the writer is nudged. */
+	atomic_bool held;	 /* take no more for now */
+	atomic_bool condemned;	 /* let go of the session, which is about to be deleted */
+	atomic_bool drops_chunk; /* delete the archived `chunk`, then clear this */
+	_Atomic uint64_t chunk;
+	uint64_t chunk_asked_at_ms; /* retention's own */
+
+	pthread_mutex_t lock;
+	struct tr_loop *loop;
+	struct tr_task *nudge; /* NULL unless the session has a writer */
+};
+
+static inline void tr_custody_set_writer(struct tr_custody *custody, struct tr_loop *loop,
+					 struct tr_task *nudge)
+{
+	pthread_mutex_lock(&custody->lock);
+	custody->loop = loop;
+	custody->nudge = nudge;
+	pthread_mutex_unlock(&custody->lock);
+}
+
+/* Returns whether there is a writer. */
+static inline bool tr_custody_nudge(struct tr_custody *custody)
+{
+	pthread_mutex_lock(&custody->lock);
+	bool has_writer = custody->nudge != NULL;
+	if (has_writer)
+		tr_loop_post(custody->loop, custody->nudge);
+	pthread_mutex_unlock(&custody->lock);
+	return has_writer;
+}

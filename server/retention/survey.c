@@ -1,0 +1,147 @@
+#include "server/retention/survey.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/io/fs.h"
+#include "server/registry/session.h"
+#include "server/store/journal.h"
+#include "server/store/layout.h"
+
+#include <errno.h>
+#include <sys/statvfs.h>
+
+/* Until then a session whose agent is away counts as running, so an outage deletes nothing. */
+#define PATIENCE_WITH_AGENT_MS (3600 * TR_SECOND_MS)
+
+/* A writer that takes longer to delete a chunk is stuck, and others have to make room. */
+#define PATIENCE_WITH_WRITER_MS (2 * TR_SECOND_MS)
+
+static void add_session(void *context, struct tr_session *session)
+{
+	struct tr_survey *survey = context;
+
+	if (session->state != TR_SESSION_OPENING && !session->custody.condemned)
+		TR_APPEND(survey->holdings, survey->count,
+			  (struct tr_holding){ .session = tr_session_get(session) });
+}
+
+static uint64_t age_ms(int64_t time_ns)
+{
+	int64_t age_ns = tr_time_subtract(tr_clock_ns(CLOCK_REALTIME), time_ns);
+
+	return age_ns > 0 ? (uint64_t)age_ns / TR_MILLISECOND_NS : 0;
+}
+
+/* Of the archived chunk after `skipped` others. The caller frees it. */
+static char *archive_path(struct tr_catalog *catalog, size_t skipped, uint64_t *id)
+{
+	const struct tr_chunk *chunk = NULL;
+	char *path = NULL;
+
+	tr_catalog_lock(catalog);
+	cds_list_for_each_entry(chunk, &catalog->chunks, link) {
+		if (tr_text_starts_with(chunk->directory, TR_ARCHIVES_FOLDER "/") &&
+		    skipped-- == 0) {
+			path = tr_path_join(catalog->directory, chunk->directory);
+			*id = chunk->id;
+			break;
+		}
+	}
+	tr_catalog_unlock(catalog);
+	return path;
+}
+
+/* One that was taken away goes first, since it is still counted. A link in its place stays. */
+static void find_spare_chunk(struct tr_volume *volume, struct tr_holding *holding)
+{
+	struct tr_catalog *catalog = tr_session_catalog(holding->session);
+	char *path = NULL;
+
+	for (size_t skipped = 0; catalog && holding->spare == TR_SPARES_NOTHING &&
+				 (path = archive_path(catalog, skipped, &holding->chunk));
+	     skipped++) {
+		struct stat status;
+		struct tr_error err;
+		bool exists = tr_fs_stat(volume->fd, path, &status, &err);
+		tr_catalog_lock(catalog);
+		bool is_moving = catalog->layout_version % 2;
+		tr_catalog_unlock(catalog);
+		if (exists ? S_ISDIR(status.st_mode) : err.code == ENOENT) {
+			holding->spare = TR_SPARES_CHUNK;
+			holding->age_ms = exists ? age_ms(tr_fs_modified_ns(&status)) : 0;
+			if (!exists && !is_moving && !tr_fs_exists(volume->fd, path))
+				holding->age_ms = UINT64_MAX;
+		}
+		free(path);
+	}
+	tr_catalog_put(catalog);
+}
+
+static bool was_taken_away(struct tr_volume *volume, const struct tr_session *session)
+{
+	char *path = tr_path_join(session->description.directory, TR_JOURNAL_NAME);
+	struct stat status;
+	struct tr_error err;
+	bool gone = !tr_fs_stat(volume->fd, path, &status, &err) && err.code == ENOENT;
+
+	free(path);
+	return gone;
+}
+
+static void describe(struct tr_volume *volume, struct tr_holding *holding, bool verify)
+{
+	struct tr_session *session = holding->session;
+	const struct tr_custody *custody = &session->custody;
+	enum tr_session_state state = session->state;
+	bool is_dropping = custody->drops_chunk; /* Before the totals, which it would change. */
+	struct tr_totals totals = tr_session_totals(session);
+	uint64_t left_ms = age_ms(custody->left_at_ns);
+
+	if (verify && state == TR_SESSION_ENDED && was_taken_away(volume, session)) {
+		tr_log_info("%s: its directory is gone, so it is no longer listed",
+			    session->description.directory);
+		tr_session_forget(volume->registry, session);
+		return;
+	}
+	/* An agent chooses its host names, and could get a new quota with each. */
+	holding->host = tr_hash_text(*session->key.sender ? session->key.sender
+							  : session->description.host);
+	holding->bytes = totals.bytes + totals.packets * TR_INDEX_ENTRY_MAX_SIZE;
+	holding->running = state != TR_SESSION_ENDED;
+	if (custody->pinned)
+		return;
+	if (state == TR_SESSION_ENDED ||
+	    (state == TR_SESSION_DETACHED && left_ms > PATIENCE_WITH_AGENT_MS)) {
+		holding->spare = TR_SPARES_ALL;
+		holding->age_ms = left_ms;
+	} else if (!is_dropping ||
+		   tr_monotonic_ms() - custody->chunk_asked_at_ms < PATIENCE_WITH_WRITER_MS) {
+		find_spare_chunk(volume, holding);
+		holding->is_dropping = is_dropping;
+		if (is_dropping)
+			holding->spare = TR_SPARES_CHUNK;
+	}
+}
+
+struct tr_survey tr_survey_take(struct tr_volume *volume, bool verify)
+{
+	struct tr_survey survey = { .free_bytes = UINT64_MAX };
+	struct statvfs space;
+
+	tr_sessions_visit(volume->registry, add_session, &survey);
+	for (size_t i = 0; i < survey.count; i++)
+		describe(volume, &survey.holdings[i], verify);
+	if (fstatvfs(volume->fd, &space) == 0)
+		survey.free_bytes = (uint64_t)space.f_bavail * space.f_frsize;
+	return survey;
+}
+
+void tr_survey_free(struct tr_survey *survey)
+{
+	for (size_t i = 0; i < survey->count; i++)
+		tr_session_put(survey->holdings[i].session);
+	free(survey->holdings);
+}

@@ -1,0 +1,283 @@
+#include "server/retention/warden.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/units.h"
+#include "server/retention/petitions.h"
+#include "server/retention/survey.h"
+#include "server/store/erase.h"
+
+#define ROUND_SECONDS 1
+#define VERIFY_MS (5 * TR_SECOND_MS)
+#define GROWTH_SHARE 64 /* of the smallest limit: how far it is passed before we look */
+#define MAX_PETITIONS 1024
+
+struct tr_warden {
+	pthread_t thread;
+	bool started;
+	_Atomic uint64_t growth;      /* since the last round */
+	_Atomic uint64_t growth_step; /* or 0 */
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	bool woken;
+	bool ending;
+	struct tr_limits limits;
+	struct tr_petition **petitions;
+	size_t petition_count;
+
+	/* The thread's. */
+	struct tr_disposals disposals;
+	uint64_t verified_at_ms;
+	bool holds_any;
+};
+
+static bool has_limits(const struct tr_limits *limits)
+{
+	return limits->max_age_ms || limits->max_host_size || limits->max_size || limits->min_free;
+}
+
+static void order_hold(struct tr_session *session, enum tr_excess excess)
+{
+	const char *directory = session->description.directory;
+	bool held = excess != TR_WITHIN_LIMITS;
+
+	if (atomic_exchange(&session->custody.held, held) == held)
+		return;
+	tr_custody_nudge(&session->custody);
+	if (held)
+		tr_log_warning(
+			"%s: its sender has to wait, as %s is reached and only running or "
+			"pinned sessions are left; change that limit, or use `tracerelay rm`",
+			directory, tr_excess_option(excess));
+	else if (session->state != TR_SESSION_ENDED)
+		tr_log_info("%s: there is room again, and its sender goes on", directory);
+}
+
+static void order_deletion(struct tr_warden *warden, const struct tr_holding *holding)
+{
+	struct tr_session *session = holding->session;
+	struct tr_custody *custody = &session->custody;
+	char *why = tr_format("for %s", tr_excess_option(holding->deleted_for));
+
+	/* Someone may have made the pin by hand. */
+	if (tr_volume_is_pinned(warden->disposals.volume, session->description.directory)) {
+		custody->pinned = true;
+		tr_warden_wake(warden);
+	} else if (holding->spare == TR_SPARES_ALL) {
+		tr_disposals_add(&warden->disposals, session, why, NULL, NULL);
+	} else if (!holding->is_dropping) {
+		tr_log_info("%s: deleting its archived chunk %ju %s",
+			    session->description.directory, (uintmax_t)holding->chunk, why);
+		custody->chunk = holding->chunk;
+		custody->chunk_asked_at_ms = tr_monotonic_ms();
+		custody->drops_chunk = true;
+		tr_custody_nudge(custody);
+	}
+	free(why);
+}
+
+static bool has_verdict(const struct tr_survey *survey)
+{
+	for (size_t i = 0; i < survey->count; i++)
+		if (survey->holdings[i].deleted_for || survey->holdings[i].held_for)
+			return true;
+	return false;
+}
+
+static struct tr_survey judge(struct tr_warden *warden, const struct tr_limits *limits, bool verify)
+{
+	struct tr_survey survey = tr_survey_take(warden->disposals.volume, verify);
+
+	survey.free_bytes = tr_count_add(survey.free_bytes, tr_disposals_bytes(&warden->disposals));
+	tr_policy_judge(survey.holdings, survey.count, limits, survey.free_bytes);
+	return survey;
+}
+
+static void enforce(struct tr_warden *warden, const struct tr_limits *limits)
+{
+	struct tr_survey survey = judge(warden, limits, false);
+
+	/* What was moved away by hand is still counted, and nothing else should go for it. */
+	if (has_verdict(&survey) && tr_monotonic_ms() - warden->verified_at_ms >= VERIFY_MS) {
+		tr_survey_free(&survey);
+		survey = judge(warden, limits, true);
+		warden->verified_at_ms = tr_monotonic_ms();
+	}
+	warden->holds_any = false;
+	for (size_t i = 0; i < survey.count; i++) {
+		const struct tr_holding *holding = &survey.holdings[i];
+		order_hold(holding->session, holding->held_for);
+		warden->holds_any |= holding->held_for != TR_WITHIN_LIMITS;
+		if (holding->deleted_for)
+			order_deletion(warden, holding);
+	}
+	tr_survey_free(&survey);
+}
+
+/* Under the lock. */
+static void wait_for_round(struct tr_warden *warden)
+{
+	struct timespec due;
+
+	clock_gettime(CLOCK_MONOTONIC, &due);
+	due.tv_sec += ROUND_SECONDS;
+	while (!warden->woken) {
+		if (!has_limits(&warden->limits))
+			pthread_cond_wait(&warden->changed, &warden->lock);
+		else if (pthread_cond_timedwait(&warden->changed, &warden->lock, &due) != 0)
+			break;
+	}
+	warden->woken = false;
+}
+
+/* Returns whether there will be another. */
+static bool do_round(struct tr_warden *warden)
+{
+	pthread_mutex_lock(&warden->lock);
+	wait_for_round(warden);
+	struct tr_limits limits = warden->limits;
+	struct tr_petition **petitions = warden->petitions;
+	size_t count = warden->petition_count;
+	bool ending = warden->ending;
+	warden->petitions = NULL;
+	warden->petition_count = 0;
+	pthread_mutex_unlock(&warden->lock);
+
+	warden->growth = 0;
+	for (size_t i = 0; i < count; i++)
+		tr_petition_hear(petitions[i], &warden->disposals);
+	free(petitions);
+	tr_disposals_advance(&warden->disposals);
+	if (!ending && (has_limits(&limits) || warden->holds_any))
+		enforce(warden, &limits);
+	tr_disposals_advance(&warden->disposals);
+	return !ending;
+}
+
+static void *keep_watch(void *context)
+{
+	pthread_setname_np(pthread_self(), "retention");
+	tr_rcu_thread_begin();
+	while (do_round(context))
+		continue;
+	tr_rcu_thread_end();
+	return NULL;
+}
+
+struct tr_warden *tr_warden_new(struct tr_volume *volume, struct tr_error *err)
+{
+	struct tr_warden *warden = tr_new(struct tr_warden);
+	pthread_condattr_t monotonic;
+
+	pthread_mutex_init(&warden->lock, NULL);
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&warden->changed, &monotonic);
+	pthread_condattr_destroy(&monotonic);
+	warden->disposals.volume = volume;
+	if (tr_tombstones_load(&warden->disposals.tombstones, volume->fd, err))
+		return warden;
+	tr_warden_free(warden);
+	return NULL;
+}
+
+void tr_warden_start(struct tr_warden *warden)
+{
+	warden->started = true;
+	tr_warden_wake(warden);
+	if (pthread_create(&warden->thread, NULL, keep_watch, warden) != 0) {
+		tr_log_error("cannot start a thread; raise the limit on processes");
+		abort();
+	}
+}
+
+void tr_warden_free(struct tr_warden *warden)
+{
+	if (!warden)
+		return;
+	pthread_mutex_lock(&warden->lock);
+	warden->ending = true;
+	pthread_mutex_unlock(&warden->lock);
+	tr_warden_wake(warden);
+	if (warden->started)
+		pthread_join(warden->thread, NULL);
+	tr_disposals_release(&warden->disposals);
+	pthread_cond_destroy(&warden->changed);
+	pthread_mutex_destroy(&warden->lock);
+	free(warden);
+}
+
+void tr_warden_wake(struct tr_warden *warden)
+{
+	if (!warden)
+		return;
+	pthread_mutex_lock(&warden->lock);
+	warden->woken = true;
+	pthread_cond_signal(&warden->changed);
+	pthread_mutex_unlock(&warden->lock);
+}
+
+void tr_warden_set_limits(struct tr_warden *warden, const struct tr_limits *limits)
+{
+	const uint64_t sizes[] = { limits->max_host_size, limits->max_size, limits->min_free };
+	uint64_t smallest = 0;
+
+	for (size_t i = 0; i < TR_COUNT(sizes); i++)
+		if (sizes[i] > 0 && (smallest == 0 || sizes[i] < smallest))
+			smallest = sizes[i];
+	warden->growth_step = smallest / GROWTH_SHARE;
+	pthread_mutex_lock(&warden->lock);
+	warden->limits = *limits;
+	pthread_mutex_unlock(&warden->lock);
+	tr_warden_wake(warden);
+}
+
+void tr_warden_note_growth(struct tr_warden *warden, uint64_t bytes)
+{
+	uint64_t step = warden ? warden->growth_step : 0;
+
+	if (step > 0 && atomic_fetch_add(&warden->growth, bytes) + bytes >= step)
+		tr_warden_wake(warden);
+}
+
+bool tr_warden_has_removed(struct tr_warden *warden, const struct tr_session_key *key)
+{
+	struct tr_tombstone stone;
+
+	return warden && tr_tombstones_find(&warden->disposals.tombstones, key, &stone) &&
+	       stone.removed;
+}
+
+bool tr_warden_reclaim(struct tr_warden *warden, struct tr_session *session)
+{
+	struct tr_tombstone stone;
+
+	if (!warden || !tr_tombstones_find(&warden->disposals.tombstones, &session->key, &stone) ||
+	    stone.received_at != session->description.received_at)
+		return false;
+	tr_disposals_add(&warden->disposals, session, "as begun before the relay stopped", NULL,
+			 NULL);
+	return true;
+}
+
+struct tr_petition *tr_warden_submit(struct tr_warden *warden, const Tracerelay__Message *request,
+				     const char *sender, tr_errand_callback *callback,
+				     void *context, struct tr_error *err)
+{
+	struct tr_petition *petition = NULL;
+
+	pthread_mutex_lock(&warden->lock);
+	if (warden->petition_count < MAX_PETITIONS)
+		petition = tr_petition_new(request, sender, callback, context, err);
+	else
+		tr_error_set(
+			err, TR_FAULT_LIMIT,
+			"the limit of %d deletions and pins are waiting; try again in a moment",
+			MAX_PETITIONS);
+	if (petition)
+		TR_APPEND(warden->petitions, warden->petition_count, petition);
+	pthread_mutex_unlock(&warden->lock);
+	tr_warden_wake(warden);
+	return petition;
+}

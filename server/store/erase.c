@@ -1,0 +1,107 @@
+#include "server/store/erase.h"
+
+#include "common/io/fs.h"
+#include "server/store/journal.h"
+#include "server/store/layout.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define PIN_NAME ".tracerelay-pin"
+#define PIN_TEXT "tracerelay-pin 1\n"
+
+bool tr_volume_is_pinned(const struct tr_volume *volume, const char *directory)
+{
+	char *path = tr_path_join(directory, PIN_NAME);
+	bool pinned = tr_fs_exists(volume->fd, path);
+
+	free(path);
+	return pinned;
+}
+
+bool tr_volume_set_pin(const struct tr_volume *volume, const char *directory, bool pinned,
+		       struct tr_error *err)
+{
+	struct tr_bytes text = { (const uint8_t *)PIN_TEXT, strlen(PIN_TEXT) };
+	char *path = tr_path_join(directory, PIN_NAME);
+	bool done = pinned ? tr_fs_save(volume->fd, path, text, TR_TRACE_FILE, err)
+			   : tr_fs_remove(volume->fd, path, err);
+
+	free(path);
+	return done;
+}
+
+/* Removes what `path` leads to, a file unless it ends in a slash, and prunes on the way back. */
+static bool remove_below(int folder, const char *path, struct tr_error *err)
+{
+	const char *slash = strchr(path, '/');
+
+	if (!slash)
+		return !*path || tr_fs_remove(folder, path, err) || err->code == EISDIR;
+	char *name = tr_strndup(path, (size_t)(slash - path));
+	int inner = tr_fs_open(folder, name, O_RDONLY | O_DIRECTORY, 0, err);
+	bool removed = inner >= 0
+			       ? remove_below(inner, slash + 1, err)
+			       : err->code == ENOENT || err->code == ENOTDIR || err->code == ELOOP;
+
+	tr_fs_close(inner);
+	tr_fs_remove_folder(folder, name);
+	free(name);
+	return removed;
+}
+
+/* Frees `path`. */
+static bool remove_path(int folder, char *path, struct tr_error *err)
+{
+	bool removed = remove_below(folder, path, err);
+
+	free(path);
+	return removed;
+}
+
+static bool remove_stream(int folder, const struct tr_stream *stream, struct tr_error *err)
+{
+	const struct tr_segment *segment = NULL;
+
+	cds_list_for_each_entry(segment, &stream->segments, link)
+		if (!remove_path(folder, tr_segment_index_path(segment), err) ||
+		    !remove_path(folder, tr_segment_data_path(segment), err))
+			return false;
+	return true;
+}
+
+static bool remove_traces(int folder, const struct tr_catalog *catalog, struct tr_error *err)
+{
+	const struct tr_buffer_set *set = NULL;
+	const struct tr_stream *stream = NULL;
+	const struct tr_chunk *chunk = NULL;
+
+	cds_list_for_each_entry(set, &catalog->sets, link)
+		cds_list_for_each_entry(stream, &set->streams, in_set)
+			if (!remove_stream(folder, stream, err))
+				return false;
+	cds_list_for_each_entry(chunk, &catalog->chunks, link)
+		if (*chunk->directory &&
+		    !remove_path(folder, tr_format("%s/", chunk->directory), err))
+			return false;
+	return true;
+}
+
+bool tr_volume_erase(struct tr_volume *volume, const struct tr_catalog *catalog,
+		     struct tr_error *err)
+{
+	int folder = tr_fs_open(volume->fd, catalog->directory, O_RDONLY | O_DIRECTORY, 0, err);
+
+	if (folder < 0)
+		return err->code == ENOENT;
+	bool erased = remove_traces(folder, catalog, err) && tr_fs_remove(folder, PIN_NAME, err) &&
+		      tr_fs_remove(folder, TR_JOURNAL_NAME TR_DRAFT_SUFFIX, err);
+
+	/* A new session may be on its way into these folders. */
+	pthread_mutex_lock(&volume->claiming);
+	erased = erased && tr_fs_remove(folder, TR_JOURNAL_NAME, err) &&
+		 remove_path(volume->fd, tr_format("%s/", catalog->directory), err);
+	pthread_mutex_unlock(&volume->claiming);
+	tr_fs_close(folder);
+	return erased;
+}

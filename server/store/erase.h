@@ -1,0 +1,16 @@
+/* A stored session as a whole: its pin, and its deletion. These calls block. */
+#pragma once
+
+#include "server/registry/catalog.h"
+#include "server/store/volume.h"
+
+bool tr_volume_is_pinned(const struct tr_volume *volume, const char *directory);
+bool tr_volume_set_pin(const struct tr_volume *volume, const char *directory, bool pinned,
+		       struct tr_error *err) TR_MUST_CHECK;
+
+/*
+ * Removes the files in the catalog of a session that has no writer, its journal last, and then the
+ * folders that this leaves empty. Other files stay, and no symbolic link is followed.
+ */
+bool tr_volume_erase(struct tr_volume *volume, const struct tr_catalog *catalog,
+		     struct tr_error *err) TR_MUST_CHECK;
