@@ -71,7 +71,7 @@ static bool reader_has_gone(void)
 	return poll(&output, 1, 0) > 0 && (output.revents & (POLLERR | POLLHUP));
 }
 
-static void tell_lag(struct watch *watch)
+static void tell_lag(struct watch *watch, bool idle)
 {
 	uint64_t lag_ns = tr_events_status(watch->events).lag_ns;
 	uint64_t limit = LAG_NS + 2 * watch->longest_period_ns;
@@ -83,7 +83,7 @@ static void tell_lag(struct watch *watch)
 			       (double)lag_ns / 1e9);
 		watch->lagging = true;
 		watch->lag_notice_ms = now + LAG_REPEAT_MS;
-	} else if (watch->lagging && lag_ns < limit / 4) {
+	} else if (watch->lagging && idle && lag_ns < limit / 4) {
 		tr_log_info("caught up with the relay");
 		watch->lagging = false;
 	}
@@ -196,7 +196,7 @@ static int follow(struct watch *watch)
 			watch->done |= waits && reader_has_gone();
 			flush(watch);
 		}
-		tell_lag(watch);
+		tell_lag(watch, step == TR_EVENTS_IDLE);
 	}
 	flush(watch);
 	if (step == TR_EVENTS_FAILED)

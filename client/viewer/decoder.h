@@ -38,8 +38,8 @@ bool tr_decoder_add_live(struct tr_decoder *decoder, const char *url,
 
 size_t tr_decoder_outputs(const struct tr_decoder *decoder);
 
-/* Gives a reference to an output's next message. No source may be added afterwards. */
-enum tr_decoded tr_decoder_next(struct tr_decoder *decoder, size_t output,
+/* Gives a reference to the next message of this output. No source may be added afterwards. */
+enum tr_decoded tr_decoder_next(struct tr_decoder *decoder, size_t number,
 				const bt_message **message, struct tr_error *err) TR_MUST_CHECK;
 
 /* Moves libbabeltrace2's last error into `err`. */

@@ -15,10 +15,10 @@
 #include <unistd.h>
 
 #define NS_PER_MS 1000000
-#define PATIENCE_MS 500		   /* with a silent session, beyond two of its live periods */
-#define DETACHED_PATIENCE_MS 10000 /* with one whose agent is away */
-#define RETRY_MS 50		   /* with a lane that has had no news */
-#define TRIES_AFTER_NEWS 3	   /* libbabeltrace2 also says "again" between its own steps */
+#define PATIENCE_MS 500	       /* with a silent session, beyond two of its live periods */
+#define AWAY_PATIENCE_MS 10000 /* with one whose agent is away, or whose link is down */
+#define RETRY_MS 50	       /* with a lane that has had no news */
+#define TRIES_AFTER_NEWS 3     /* libbabeltrace2 also says "again" between its own steps */
 
 struct tr_events {
 	const bt_plugin *plugin;
@@ -209,12 +209,12 @@ static bool holds_back(const struct tr_events *events, const struct tr_lane *lan
 		       const struct tr_item *item, uint64_t now)
 {
 	uint64_t patience = PATIENCE_MS + lane->feed->origin.live_period_us / 500;
-	uint64_t quiet = now - TR_MIN(now, TR_MAX(lane->quiet_ms, events->news.link_up_ms));
+	uint64_t quiet = now - TR_MIN(now, TR_MAX(lane->quiet_ms, events->news.relinked_ms));
 	uint64_t relay_now = (uint64_t)events->news.relay_zero_ns + now * NS_PER_MS;
 	uint64_t age = relay_now - (uint64_t)tr_item_relay_time(item);
 
-	return !events->news.link_up || lane->news.awaits_packets || lane->tries > 0 ||
-	       quiet < (lane->news.detached ? TR_MAX(patience, DETACHED_PATIENCE_MS) : patience) ||
+	return events->news.all_down || lane->news.awaits_packets || lane->tries > 0 ||
+	       quiet < (lane->news.away ? TR_MAX(patience, AWAY_PATIENCE_MS) : patience) ||
 	       TR_MIN(age, -age) < patience * NS_PER_MS;
 }
 

@@ -44,17 +44,17 @@ static void publish(struct tr_remote *remote, const struct tr_error *why)
 	bool was_up = news->link_up;
 
 	news->link_up = remote->count > 0 || !remote->lister_down;
+	news->all_down = true;
 	news->lag_ns = 0;
 	cds_list_for_each_entry(session, &remote->sessions, link) {
 		news->link_up &= !session->down;
-		if (session->origin.followed && !session->state.ended)
+		news->all_down &= session->down || session->state.complete;
+		if (session->origin.followed && !session->state.complete)
 			news->lag_ns = TR_MAX(news->lag_ns, session->state.lag);
 	}
 	bool up = news->link_up;
 	bool over = remote->failure.fault != TR_FAULT_NONE || tr_loop_is_stopping(remote->loop);
 
-	if (up && !was_up)
-		news->link_up_ms = tr_monotonic_ms();
 	atomic_fetch_add(&remote->changes, 1);
 	unlock(remote);
 	eventfd_write(remote->wake_fd, 1);
@@ -85,9 +85,11 @@ static void on_session_news(void *context)
 
 	lock(remote);
 	session->state = tr_mirror_state(mirror);
+	if (session->down && !status->down)
+		remote->news.relinked_ms = tr_monotonic_ms();
 	session->down = status->down;
 	session->news.changes++;
-	session->news.awaits_packets = session->state.awaits_packets;
+	session->news.awaits_packets = session->state.awaits_packets && !session->down;
 	tr_mirror_take_gaps(mirror, &session->news.gaps, &session->news.gap_count);
 	if (session->state.connected)
 		remote->news.relay_zero_ns = status->relay_zero_ns;
@@ -136,8 +138,9 @@ static void on_release(void *context)
 /* Under the lock, or before the session is in the list. */
 static void update(struct tr_remote_session *session, const Tracerelay__ListedSession *listed)
 {
-	session->news.detached = listed->state == TRACERELAY__LISTED_SESSION__STATE__DETACHED;
-	session->polls_away = session->news.detached ? session->polls_away + 1 : 0;
+	bool detached = listed->state == TRACERELAY__LISTED_SESSION__STATE__DETACHED;
+
+	session->polls_away = detached ? session->polls_away + 1 : 0;
 	if (session->polls_away == POLLS_BEFORE_NOTICE)
 		tr_log_warning("%s/%s: its agent is away; waiting for it", listed->host,
 			       listed->name);
@@ -382,6 +385,7 @@ struct tr_remote_session_news tr_remote_session_news(struct tr_remote_session *s
 	lock(session->remote);
 	struct tr_remote_session_news news = session->news;
 
+	news.away = session->down || session->polls_away > 0;
 	session->news.gaps = NULL;
 	session->news.gap_count = 0;
 	origin->has_clock_offset = session->origin.has_clock_offset;

@@ -11,14 +11,15 @@ struct tr_remote;
 struct tr_remote_news {
 	bool link_up;
 	bool finished;	       /* no further session will be given */
-	uint64_t link_up_ms;   /* since when, by CLOCK_MONOTONIC */
+	bool all_down;	       /* no session has a link */
+	uint64_t relinked_ms;  /* when one last got its link back, by CLOCK_MONOTONIC */
 	int64_t relay_zero_ns; /* the relay's time of day when CLOCK_MONOTONIC was 0 */
 	uint64_t lag_ns;
 };
 
 struct tr_remote_session_news {
-	uint64_t changes; /* rises when there may be more to decode */
-	bool detached;
+	uint64_t changes;    /* rises when there may be more to decode */
+	bool away;	     /* its agent is, or its link is down */
 	bool awaits_packets; /* which the relay has, or has not yet said that it lacks */
 	struct tr_gap *gaps; /* since the last call, to free */
 	size_t gap_count;

@@ -27,13 +27,13 @@ struct tr_remote_session {
 	struct tr_task release;
 	bool released;
 	bool attached;
-	unsigned polls_away; /* in a row, for its agent */
 
 	/* Under the lock. */
 	struct tr_origin origin;
 	struct tr_remote_session_news news;
 	struct tr_mirror_state state;
 	bool down;
+	unsigned polls_away; /* in a row, for its agent */
 	bool taken;
 	struct cds_list_head link;
 };
