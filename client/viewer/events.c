@@ -93,9 +93,24 @@ static void name_failure(const struct tr_feed *feed, struct tr_error *err)
 		tr_error_prefix(err, "%s", feed->origin.directory);
 }
 
+/* A session's last lane ends with its last beacon, so a replay gets as far as the live run did. */
+static enum tr_decoded next_item(struct tr_lane *lane, struct tr_error *err)
+{
+	int64_t final_ns = lane->feed->origin.final_ns;
+	enum tr_decoded result = lane->decoded_all ? TR_DECODED_END : tr_lane_advance(lane, err);
+
+	if (result != TR_DECODED_END || lane->feed->lanes_left > 1 ||
+	    final_ns <= TR_MAX(lane->item.time_ns, 0))
+		return result;
+	lane->decoded_all = true;
+	lane->item.kind = TR_ITEM_INACTIVITY;
+	lane->item.time_ns = lane->item.end_ns = final_ns;
+	return TR_DECODED_MESSAGE;
+}
+
 static enum tr_decoded advance(struct tr_events *events, struct tr_lane *lane, struct tr_error *err)
 {
-	enum tr_decoded result = tr_lane_advance(lane, err);
+	enum tr_decoded result = next_item(lane, err);
 	const struct tr_item *item = &lane->item;
 
 	if (result == TR_DECODED_MESSAGE) {

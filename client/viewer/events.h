@@ -53,6 +53,7 @@ struct tr_origin {
 	bool has_clock_offset;
 	int64_t clock_offset_ns; /* add it to the host's time to get the relay's */
 	uint64_t clock_uncertainty_ns;
+	int64_t final_ns; /* its last beacon's time once it has ended, or 0 */
 
 	void *user; /* the caller's; starts as NULL */
 };

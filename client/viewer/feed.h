@@ -21,6 +21,7 @@ struct tr_lane {
 	size_t output;
 	struct tr_item item; /* the next one to give, or the last that was given */
 	int64_t key;	     /* what it is merged by; never falls */
+	bool decoded_all;
 
 	/* Of a live one. */
 	struct tr_remote_session_news news;

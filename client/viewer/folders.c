@@ -51,15 +51,16 @@ static bool read_origin(struct search *search, const char *folder, struct sessio
 		return search->err->code == ENOENT;
 	const json_t *offset = json_object_get(json, "clock_offset_ns");
 	*session = add_session(
-		search,
-		&(struct tr_origin){ .host = tr_json_text(json, "host"),
-				     .session = tr_json_text(json, "session"),
-				     .id = "",
-				     .directory = folder,
-				     .has_clock_offset = json_is_integer(offset),
-				     .clock_offset_ns = json_integer_value(offset),
-				     .clock_uncertainty_ns = (uint64_t)json_integer_value(
-					     json_object_get(json, "clock_uncertainty_ns")) });
+		search, &(struct tr_origin){
+				.host = tr_json_text(json, "host"),
+				.session = tr_json_text(json, "session"),
+				.id = "",
+				.directory = folder,
+				.final_ns = json_integer_value(json_object_get(json, "final_ns")),
+				.has_clock_offset = json_is_integer(offset),
+				.clock_offset_ns = json_integer_value(offset),
+				.clock_uncertainty_ns = (uint64_t)json_integer_value(
+					json_object_get(json, "clock_uncertainty_ns")) });
 	json_decref(json);
 	return true;
 }

@@ -144,6 +144,7 @@ static void update(struct tr_remote_session *session, const Tracerelay__ListedSe
 	if (session->polls_away == POLLS_BEFORE_NOTICE)
 		tr_log_warning("%s/%s: its agent is away; waiting for it", listed->host,
 			       listed->name);
+	session->origin.final_ns = listed->flow ? listed->flow->final_ns : 0;
 	if (!listed->clock)
 		return;
 	session->origin.has_clock_offset = true;
@@ -388,6 +389,7 @@ struct tr_remote_session_news tr_remote_session_news(struct tr_remote_session *s
 	news.away = session->down || session->polls_away > 0;
 	session->news.gaps = NULL;
 	session->news.gap_count = 0;
+	origin->final_ns = session->origin.final_ns;
 	origin->has_clock_offset = session->origin.has_clock_offset;
 	origin->clock_offset_ns = session->origin.clock_offset_ns;
 	origin->clock_uncertainty_ns = session->origin.clock_uncertainty_ns;
