@@ -239,6 +239,8 @@ void tr_rings_flush(struct tr_rings *rings)
 	if (!rings || !rings->events)
 		return;
 	tr_file_events_dispatch(rings->events);
+	if (tr_timer_is_running(rings->rescan))
+		scan_again(rings);
 	cds_list_for_each_entry(ring, &rings->all, link)
 		ring->flush_is_asked = true;
 	poke_all(rings);
