@@ -24,13 +24,18 @@ static const struct {
 #ifdef TR_WITH_PERF
 	{ "perf", tr_perf_command, "send the kernel's tracepoints and samples to the relay" },
 #endif
+	{ "pin", tr_pin_command, "keep a session, whatever the relay's limits" },
 	{ "proxy", tr_proxy_command, "let stock babeltrace2 here read the relay" },
 	{ "pull", tr_pull_command, "copy a session's CTF files from the relay" },
 	{ "revoke", tr_revoke_command, "cut a peer off at once" },
+	{ "rm", tr_rm_command, "delete a session from the relay" },
 	{ "snapshot", tr_snapshot_command, "have a host's flight recorder send what it holds" },
 	{ "status", tr_status_command, "say whether the relay or agent is serving" },
 #ifdef TR_WITH_VIEWER
 	{ "track", tr_track_command, "pair begin and end events, and act on the slow ones" },
+#endif
+	{ "unpin", tr_unpin_command, "let those limits apply to it again" },
+#ifdef TR_WITH_VIEWER
 	{ "watch", tr_watch_command, "print a session's events as they happen" },
 	{ "web", tr_web_command, "show the relay's sessions in this machine's browser" },
 #endif
