@@ -10,8 +10,11 @@
 #include "common/io/state.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
+#include <stdio_ext.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_OPERANDS 64
 #define METRICS_PORT 5381
@@ -179,6 +182,20 @@ static void publish(const struct run *run)
 		tr_tracker_publish(run->tracker, run->metrics, tr_events_status(events).link_up);
 }
 
+/* Returns whether the output still works. A reader that has gone, as `head` does, is no failure. */
+static bool flush(void)
+{
+	struct pollfd output = { .fd = STDOUT_FILENO };
+
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return true;
+	if (poll(&output, 1, 0) > 0 && (output.revents & (POLLERR | POLLHUP))) {
+		__fpurge(stdout);
+		clearerr(stdout);
+	}
+	return false;
+}
+
 static void keep_house(struct run *run)
 {
 	uint64_t now = (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000;
@@ -197,7 +214,7 @@ static void keep_house(struct run *run)
 		run->summary_at_ms = now;
 		tr_tracker_summarize(run->tracker, false);
 	}
-	if (fflush(stdout) != 0 || ferror(stdout))
+	if (!flush())
 		must_stop = 1;
 }
 
@@ -236,6 +253,7 @@ static int track(struct run *run, const struct tr_event_query *query, struct tr_
 	run->names_at_ms = run->summary_at_ms + NAMES_GRACE_MS;
 	publish(run);
 	int status = follow(run);
+	flush();
 	release_signals();
 	tr_events_close(events);
 	return status;

@@ -153,6 +153,16 @@ def test_failed_action_is_counted(rig, trace, options, words):
     assert tracked.summary["actions_failed"] == 1
 
 
+def test_output_that_ends(rig, trace):
+    def run(redirection):
+        return rig.run("bash", "-o", "pipefail", "-c", f'"$@" {redirection}', "bash", "tracerelay",
+                       "track", trace, *SHOP_RULE, "--threshold", "0", check=False)
+
+    gone = run("| true")
+    assert (gone.returncode, gone.stderr) == (0, "")
+    assert "cannot write the output" in failure(run("> /dev/full"))
+
+
 def test_no_actions(rig, trace):
     tracked = track(rig, trace, *SHOP_RULE, "--threshold", "0", "--exec", "absent", "--no-actions")
     assert (tracked.summary["slow"], tracked.summary["actions"]) == (202, 0)

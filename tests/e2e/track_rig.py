@@ -59,8 +59,9 @@ def shop_times(host, folder):
 class Track:
     """`tracerelay track --json` in the background."""
 
-    def __init__(self, host, *arguments):
-        self.process = host.spawn("tracerelay", "track", "--json", "--summary", "50ms", *arguments)
+    def __init__(self, host, *arguments, **options):
+        self.process = host.spawn("tracerelay", "track", "--json", "--summary", "50ms", *arguments,
+                                  **options)
 
     def _lines(self):
         return [json.loads(line) for line in self.process.stdout.split("\n")[:-1]]
