@@ -11,8 +11,8 @@ ARFLAGS = cr
 # In the order of their dependencies: each layer uses only those after it.
 COMMON_ARCHIVES = libio.a libproto.a libbase.a
 COMMON_LIBS = $(UV_LIBS) $(PROTOBUF_LIBS) $(OPENSSL_LIBS) $(ZSTD_LIBS) $(XXHASH_LIBS) \
-	$(JANSSON_LIBS) $(INIH_LIBS)
-CLIENT_LIBS = $(BABELTRACE_LIBS) $(HTTPD_LIBS) $(TRACEEVENT_LIBS)
+	$(JANSSON_LIBS) $(INIH_LIBS) $(HTTPD_LIBS)
+CLIENT_LIBS = $(BABELTRACE_LIBS) $(TRACEEVENT_LIBS)
 
 bin_PROGRAMS =
 noinst_LIBRARIES =
@@ -24,6 +24,7 @@ include tests/unit/local.am
 include common/base/local.am
 include proto/local.am
 include common/io/local.am
+include common/monitor/local.am
 include server/local.am
 include client/local.am
 include tests/sim/local.am

@@ -20,6 +20,7 @@ TR_REQUIRE([ZSTD], [libzstd >= 1.4], [libzstd-dev])
 TR_REQUIRE([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 TR_REQUIRE([JANSSON], [jansson >= 2.13], [libjansson-dev])
 TR_REQUIRE([INIH], [inih], [libinih-dev])
+TR_REQUIRE([HTTPD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
 
 AC_ARG_WITH([viewer], [AS_HELP_STRING([--without-viewer],
 	[leave out the commands that decode events, and their libraries])])
@@ -27,7 +28,6 @@ AS_IF([test "$with_viewer" != no], [
 	TR_REQUIRE([BABELTRACE], [babeltrace2 >= 2.0], [libbabeltrace2-dev])
 	PKG_CHECK_EXISTS([babeltrace2 >= 2.1],
 		[AC_DEFINE([TR_BABELTRACE_READS_CTF_2], [1], [Whether libbabeltrace2 is 2.1 or later.])])
-	TR_REQUIRE([HTTPD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
 	AC_DEFINE([TR_WITH_VIEWER], [1], [Whether the commands that decode events are built.])
 ])
 AM_CONDITIONAL([WITH_VIEWER], [test "$with_viewer" != no])
