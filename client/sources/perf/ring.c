@@ -1,5 +1,6 @@
 #include "client/sources/perf/ring.h"
 
+#include "client/lib/ring_format.h"
 #include "common/base/memory.h"
 
 #include <string.h>
@@ -86,7 +87,7 @@ bool tr_perf_ring_copy(const struct tr_perf_ring *ring, struct tr_buffer *copy)
 
 	tr_buffer_clear(copy);
 	copy_out(ring, head, ring->size, copy);
-	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	tr_ring_fence(memory_order_acquire);
 	size_t spoiled = distance(load_head(ring), head) + TR_MIN(LATE_WRITES, ring->size / 4);
 	copy->end -= TR_MIN(spoiled, ring->size);
 	return (unsigned long)(0 - head) <= copy->end;
