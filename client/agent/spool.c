@@ -192,9 +192,13 @@ bool tr_spool_append(struct tr_spool *spool, const struct tr_drafts *drafts, str
 
 bool tr_spool_sync(struct tr_spool *spool, struct tr_error *err)
 {
-	for (size_t i = 0; i < spool->file_count; i++)
-		if (!tr_spool_file_sync(&spool->files[i], err))
+	for (size_t i = 0; i < spool->file_count; i++) {
+		struct tr_spool_file *file = &spool->files[i];
+		spool->folder_synced &= !file->needs_folder_sync;
+		file->needs_folder_sync = false;
+		if (!tr_spool_file_sync(file, err))
 			return false;
+	}
 	if (!spool->folder_synced)
 		spool->folder_synced = tr_fs_sync_folder(spool->at, spool->folder, err) &&
 				       tr_fs_sync_folder(spool->at, TR_SPOOL_FOLDER, err) &&

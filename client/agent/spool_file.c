@@ -39,6 +39,7 @@ static bool open_for_append(struct tr_spool_file *file, struct tr_error *err)
 	if (tr_fs_make_folders(file->at, folder, TR_PRIVATE_FOLDER, err))
 		file->fd = tr_fs_open(file->at, file->path, O_RDWR | O_CREAT, TR_PRIVATE_FILE, err);
 	free(folder);
+	file->needs_folder_sync |= file->fd >= 0;
 	return file->fd >= 0;
 }
 

@@ -15,6 +15,7 @@ struct tr_spool_file {
 	struct tr_buffer unwritten;
 	bool has_structure;
 	bool needs_sync;
+	bool needs_folder_sync; /* it may have been created since the last */
 };
 
 /* Nothing is created before the first append or tr_spool_file_flush(). */
