@@ -141,6 +141,9 @@ static void report(const struct job *job, const struct tr_timeline_totals *total
 		       " instants, in %s\n",
 		       tr_show(job->output).text, totals->events, totals->marks.slices,
 		       totals->marks.instants - totals->losses, tr_size_text(job->bytes).text);
+	if (!job->has_events && job->begin_ns == 0 && job->end_ns == 0)
+		tr_log_warning("there are no events that can be read; a session that is not live "
+			       "has none before `lttng stop` or `lttng rotate`");
 	if (totals->losses > 0)
 		tr_log_warning("the trace lacks events in %" PRIu64 " place%s, marked on the "
 			       "track 'losses'",
@@ -240,8 +243,8 @@ int tr_export_command(int argc, char **argv)
 		{ "output", 'o', "FILE", "where to write; - is standard output",
 		  .text = &job.output },
 		{ "format", 0, "json|perfetto",
-		  "Chrome's trace JSON or Perfetto's protobuf (default: by\n"
-		  "FILE's ending, .json or .pftrace)",
+		  "Chrome's trace JSON or Perfetto's protobuf\n"
+		  "(default: by FILE's ending, .json or .pftrace)",
 		  .text = &job.format_name },
 		{ "event", 'e', "NAMES", "export only these events, as in 'sched_*,app:*'",
 		  .text = &job.filter.include, .repeatable = true },

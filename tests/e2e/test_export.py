@@ -46,10 +46,12 @@ def test_real_function_tracing_from_a_relay_and_from_its_pulled_copy(rig):
     session.add_channel("calls", events="lttng_ust_cyg_profile:*")
     route.tracer.lttng("add-context", "-u", "-t", "vpid", "-t", "vtid", "-t", "procname")
     session.start()
+    assert "no events that can be read" in laptop.command("export", "test", "-o", "0.json").stderr
     address = rig.run("env", "LD_PRELOAD=liblttng-ust-cyg-profile.so.1", program,
                       env=TICKER_ENV).stdout.strip()
     route.emit(500)
-    session.stop()  # It is still there, and the export ends all the same.
+    session.stop()
+    route.agent.kill()  # The session has not ended, but its offset is not measured again.
 
     tracks, log = export(rig.host, "web1/test", "--state", laptop.state)
     assert log == ""

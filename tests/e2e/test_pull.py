@@ -154,16 +154,21 @@ def test_a_listing_outlasts_rotation_clearing_and_a_ring(relay, web1, laptop):
 
 
 def test_files_past_those_that_are_held_open_are_followed_or_reported(relay, web1, laptop):
-    script = Script(web1, streams=520)
+    relay.stop()
+    limited = ["prlimit", "--nofile=256:256", *relay.argv()]  # Room to hold eight files.
+    relay.argv = lambda: limited
+    relay.start()
+    script = Script(web1, streams=9)
     for fate in ARCHIVE, DELETE:
         script.write(8)
         puller = Puller(laptop)
         listed = puller.list()
         number, path = [(number, path) for number, (path, _) in enumerate(listed)
-                        if path.endswith("/c_520")][0]
+                        if path.endswith("/c_9")][0]
         before = (relay.output / "web1/s" / path).read_bytes()
         script.next_chunk(fate)
         assert puller.read(number, 8) == (before if fate == ARCHIVE else DROPPED)
+        puller.link.close()
 
 
 def test_archives_that_left_the_relay_stay_in_the_copy(rig, relay, web1, copy):
@@ -203,7 +208,9 @@ def test_tar_has_the_same_files_under_names_of_any_length(rig, relay, web1, lapt
 
 def test_a_pull_rides_out_a_restart_of_the_relay(rig, relay, web1, laptop, copy):
     Script(web1).write(1024 * KIB, count=2)
-    # The rig's loopback is its own. This slows it, so that the copy cannot finish by itself.
+    # The rig's network is its own. It gets so slow that the copy cannot finish, and its sockets'
+    # buffers so small that they cannot finish it once the relay is gone.
+    rig.run("sh", "-c", "echo 4096 16384 65536 > /proc/sys/net/ipv4/tcp_wmem")
     rig.run("tc", "qdisc", "add", "dev", "lo", "root", "tbf", "rate", "80kbit", "burst", "128kb",
             "limit", "4mb")
     process = rig.spawn("tracerelay", "pull", "s", "-o", copy, "--state", laptop.state)
