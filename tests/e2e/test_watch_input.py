@@ -149,7 +149,9 @@ def test_a_gap_is_reported_where_it_happened(rig):
     agent = rig.agent(relay, "--compress", "off", "--spool-size", "1M", via=network)
     tracer = rig.tracer()
     session = tracer.session(agent.url, live=True)
-    watch = Watch(viewer_of(relay), "test", "--wait", "--from-start", "--json", ready=None)
+    viewer = viewer_of(relay)
+    watch = Watch(viewer, "test", "--wait", "--from-start", "--json", ready=None,
+                  misses_packets=True)
     tracer.emit(1, "before", cpu=0)
     watch.wait_for_lines(1, type="event")
     network.close()
@@ -166,4 +168,5 @@ def test_a_gap_is_reported_where_it_happened(rig):
     assert {gap["reason"] for gap in gaps} == {"spool-full"}
     earlier = [line for line in lines[:lines.index(gaps[0])] if line["type"] == "event"]
     assert 0 < int(earlier[-1]["time_ns"]) <= int(gaps[0]["time_ns"])
-    assert "the agent dropped" in relay.command("watch", "test").stderr
+    replay = Watch(viewer, "test", ready="the agent dropped", misses_packets=True)
+    replay.finish()

@@ -20,9 +20,12 @@ def start_proxy(member, port, *options):
 class Watch(Viewer):
     """It has logged `ready` once it is constructed."""
 
-    def __init__(self, member, *arguments, ready="following"):
-        self.process = member.relay.host.spawn("tracerelay", "watch", *arguments,
-                                               "--state", member.state)
+    def __init__(self, member, *arguments, ready="following", misses_packets=False):
+        host = member.relay.host
+        # libbabeltrace2 2.0.4 leaks a message when packets are missing after a beacon.
+        leaks = ":detect_leaks=0" if misses_packets else ""
+        self.process = host.spawn("tracerelay", "watch", *arguments, "--state", member.state,
+                                  env={"ASAN_OPTIONS": host.env["ASAN_OPTIONS"] + leaks})
         if ready:
             self.process.wait_until(lambda: ready in self.process.stderr, f"it logged {ready!r}")
 
