@@ -1,0 +1,176 @@
+#include "common/monitor/monitor.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+#include "common/io/fs.h"
+#include "common/monitor/exposition.h"
+#include "common/monitor/probes.h"
+#include "common/monitor/publisher.h"
+#include "common/monitor/scrape.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+struct tr_monitor {
+	struct tr_monitor_options options;
+	int64_t started_at_ns;
+	int64_t started_at_monotonic_ns;
+	pthread_mutex_t gathering;
+	struct tr_probes *probes;
+	struct tr_publisher *publisher;
+	struct tr_scrape_port *port;
+};
+
+static uint64_t count_open_files(uint64_t limit)
+{
+	DIR *folder = opendir("/proc/self/fd");
+	uint64_t count = 0;
+
+	if (!folder)
+		return errno == EMFILE ? limit : 0;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		count += entry->d_name[0] != '.';
+	closedir(folder);
+	return count - 1; /* That one was the folder's. */
+}
+
+/* Keeps the last value while there is no descriptor to spare. */
+static void measure_memory(void)
+{
+	struct tr_buffer text = { 0 };
+	struct tr_error ignored;
+
+	if (tr_fs_load(AT_FDCWD, "/proc/self/statm", TR_KIB, &text, &ignored)) {
+		tr_put_u8(&text, 0);
+		const char *pages = strchrnul((const char *)tr_buffer_bytes(&text).data, ' ');
+		tr_figure_set(TR_RESIDENT_BYTES,
+			      strtoull(pages, NULL, 10) * (uint64_t)getpagesize());
+	}
+	tr_buffer_free(&text);
+}
+
+static void measure_process(void)
+{
+	struct rlimit files = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	tr_figure_set(TR_MAX_OPEN_FILES, files.rlim_cur);
+	tr_figure_set(TR_OPEN_FILES, count_open_files(files.rlim_cur));
+	tr_figure_set(TR_CPU_NS, (uint64_t)tr_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+	measure_memory();
+}
+
+static tr_sample *take(void *context, bool wanted)
+{
+	struct tr_monitor *monitor = context;
+	enum tr_program program = monitor->options.program;
+	tr_sample *sample = tr_sample_new();
+
+	sample->program = tr_strdup(tr_program_name(program));
+	sample->software = tr_strdup(PACKAGE_STRING);
+	sample->started_at_ns = monitor->started_at_ns;
+	tr_probes_measure(monitor->probes, wanted, sample);
+	if (sample->state != TRACERELAY__COUNTERS__STATE__RUNNING)
+		tr_sample_set_unready(sample, "it is stopping");
+	if (*sample->unhealthy)
+		tr_sample_set_unready(sample, "%s", sample->unhealthy);
+
+	pthread_mutex_lock(&monitor->gathering);
+	sample->sampled_at_ns = tr_clock_ns(CLOCK_REALTIME);
+	sample->uptime_ns =
+		(uint64_t)(tr_clock_ns(CLOCK_MONOTONIC) - monitor->started_at_monotonic_ns);
+	monitor->options.gather(monitor->options.context, sample);
+	measure_process();
+	for (enum tr_figure figure = 0; figure < TR_FIGURE_COUNT; figure++)
+		if (tr_glossary[figure].programs & program)
+			tr_sample_add_figure(sample, figure, tr_figure_get(figure));
+	pthread_mutex_unlock(&monitor->gathering);
+	tr_sample_limit_sessions(sample);
+	return sample;
+}
+
+tr_sample *tr_monitor_sample(struct tr_monitor *monitor)
+{
+	return take(monitor, true);
+}
+
+static bool print_metrics(void *context, FILE *to)
+{
+	tr_sample *sample = tr_monitor_sample(context);
+
+	tr_sample_expose(sample, to);
+	tr_sample_free(sample);
+	return true;
+}
+
+/* Frees the sample. */
+static bool print_verdict(tr_sample *sample, const char *problem, FILE *to)
+{
+	bool is_good = !*problem;
+	char shown[2048];
+
+	tr_text_escape(shown, sizeof(shown), is_good ? "ok" : problem);
+	fprintf(to, "%s\n", shown);
+	tr_sample_free(sample);
+	return is_good;
+}
+
+static bool print_health(void *context, FILE *to)
+{
+	tr_sample *sample = tr_monitor_sample(context);
+
+	return print_verdict(sample, sample->unhealthy, to);
+}
+
+static bool print_readiness(void *context, FILE *to)
+{
+	tr_sample *sample = tr_monitor_sample(context);
+
+	return print_verdict(sample, sample->unready, to);
+}
+
+bool tr_monitor_start(struct tr_monitor **started, const struct tr_monitor_options *options,
+		      struct tr_error *err)
+{
+	static const struct tr_scrape_page pages[] = {
+		{ "/metrics", print_metrics },
+		{ "/healthz", print_health },
+		{ "/readyz", print_readiness },
+		{ 0 },
+	};
+	struct tr_monitor *monitor = *started = tr_new(struct tr_monitor);
+
+	monitor->options = *options;
+	monitor->started_at_ns = tr_clock_ns(CLOCK_REALTIME);
+	monitor->started_at_monotonic_ns = tr_clock_ns(CLOCK_MONOTONIC);
+	pthread_mutex_init(&monitor->gathering, NULL);
+	monitor->probes = tr_probes_new(options->loops, options->loop_count, options->visit,
+					options->context);
+	monitor->publisher =
+		tr_publisher_start(options->state, options->program, take, monitor, err);
+	if (!monitor->publisher || options->port->fd < 0)
+		return monitor->publisher != NULL;
+	monitor->port = tr_scrape_port_start(options->port->fd, pages, monitor, err);
+	if (monitor->port)
+		tr_log_info("serving /metrics, /healthz and /readyz on %s",
+			    tr_address_text(&options->port->address).text);
+	return monitor->port != NULL;
+}
+
+void tr_monitor_stop(struct tr_monitor *monitor)
+{
+	if (!monitor)
+		return;
+	tr_scrape_port_stop(monitor->port);
+	tr_publisher_stop(monitor->publisher);
+	tr_log_report_suppressed(true);
+	tr_probes_free(monitor->probes);
+	pthread_mutex_destroy(&monitor->gathering);
+	free(monitor);
+}
