@@ -64,6 +64,8 @@ struct tr_session_opened {
 	bool has_predecessor;
 	struct tr_uuid predecessor;
 	struct tr_host_clock clock;
+	struct tr_uuid run; /* unless the next is 0 */
+	uint32_t takeovers;
 };
 
 struct tr_session_closed {
@@ -124,6 +126,16 @@ struct tr_index_entry {
 	uint64_t instance_id;
 	uint64_t sequence;
 };
+
+struct tr_packet_place {
+	uint64_t sequence;
+	uint64_t begin_time;
+};
+
+static inline bool tr_place_is_before(struct tr_packet_place a, struct tr_packet_place b)
+{
+	return a.sequence != b.sequence ? a.sequence < b.sequence : a.begin_time < b.begin_time;
+}
 
 struct tr_packet {
 	uint64_t size;

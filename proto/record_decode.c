@@ -25,6 +25,8 @@ static bool decode_session(const Tracerelay__SessionOpened *body, struct tr_reco
 		return refuse_unknown("trace format", err);
 	if (body->predecessor.len != 0 && body->predecessor.len != sizeof(session->predecessor))
 		return tr_fail(err, TR_FAULT_PROTOCOL, "a predecessor's id is not 16 bytes long");
+	if (body->takeovers > 0 && body->run.len != sizeof(session->run))
+		return tr_fail(err, TR_FAULT_PROTOCOL, "a run's id is not 16 bytes long");
 	record->kind = TR_RECORD_SESSION_OPENED;
 	*session = (struct tr_session_opened){
 		.name = body->name,
@@ -38,7 +40,10 @@ static bool decode_session(const Tracerelay__SessionOpened *body, struct tr_reco
 		.name_has_date = body->name_has_date,
 		.has_predecessor = body->predecessor.len != 0,
 		.clock = tr_host_clock_decode(body->clock),
+		.takeovers = body->takeovers,
 	};
+	if (session->takeovers > 0)
+		memcpy(&session->run, body->run.data, sizeof(session->run));
 	if (session->has_predecessor)
 		memcpy(&session->predecessor, body->predecessor.data, sizeof(session->predecessor));
 	return true;

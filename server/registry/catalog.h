@@ -72,7 +72,8 @@ struct tr_stream {
 	uint64_t ready_at; /* the catalog's latest_time then: its events all come later */
 	struct tr_flow flow;
 	bool has_times;	     /* it has had a packet with an index entry */
-	uint64_t begin_time; /* of the first */
+	uint64_t begin_time; /* of the first, as is the next */
+	uint64_t first_sequence;
 
 	/* The writer's. */
 	struct tr_chunk *chunk;	    /* or NULL */

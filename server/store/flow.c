@@ -62,8 +62,10 @@ static void take_entry(struct tr_store *store, struct tr_stream *stream,
 		add_discards(&stream->flow, discards);
 		add_discards(&store->catalog->totals.flow, discards);
 	}
-	if (!stream->has_times)
+	if (!stream->has_times) {
 		stream->begin_time = entry->begin_time;
+		stream->first_sequence = entry->sequence;
+	}
 	stream->has_times = true;
 }
 
@@ -174,6 +176,7 @@ void tr_stream_flow_save(const struct tr_stream *stream, Tracerelay__Journal__St
 {
 	state->has_times = stream->has_times;
 	state->begin_time = stream->begin_time;
+	state->first_sequence = stream->first_sequence;
 	state->events_discarded = stream->flow.events_discarded;
 	state->packets_discarded = stream->flow.packets_discarded;
 	state->last_events_discarded = stream->counters.events_discarded;
@@ -189,6 +192,7 @@ void tr_stream_flow_load(struct tr_stream *stream, const Tracerelay__Journal__St
 {
 	stream->has_times = state->has_times;
 	stream->begin_time = state->begin_time;
+	stream->first_sequence = state->first_sequence;
 	stream->flow.events_discarded = state->events_discarded;
 	stream->flow.packets_discarded = state->packets_discarded;
 	stream->counters =
