@@ -115,7 +115,8 @@ static void set_times(json_t *json, int64_t begin_ns, int64_t end_ns)
 
 json_t *tr_session_to_json(const Tracerelay__ListedSession *session)
 {
-	static const char *const states[] = { "active", "detached", "ended", "cut-short" };
+	static const char *const states[] = { "active", "detached", "ended", "cut-short",
+					      "continued" };
 	static const char *const formats[] = { "ctf-1.8", "ctf-2" };
 	const Tracerelay__Flow *flow = session->flow ? session->flow : &no_flow;
 	json_t *json = json_object();
@@ -129,6 +130,9 @@ json_t *tr_session_to_json(const Tracerelay__ListedSession *session)
 	json_object_set_new(json, "held", json_boolean(session->held));
 	json_object_set_new(json, "id", id_to_json(session->key->id));
 	json_object_set_new(json, "predecessor", id_to_json(session->predecessor));
+	json_object_set_new(json, "run",
+			    id_to_json(session->takeovers > 0 ? session->run : session->key->id));
+	json_object_set_new(json, "takeovers", json_integer(session->takeovers));
 	json_object_set_new(json, "sender", tr_text_to_json(session->key->sender));
 	json_object_set_new(json, "format", NAME_OF(formats, session->format));
 	json_object_set_new(json, "live_period_us",

@@ -18,6 +18,7 @@ struct entry {
 	Tracerelay__ListedStream message;
 	Tracerelay__BufferSet set;
 	Tracerelay__Flow flow;
+	Tracerelay__PacketPlace first;
 };
 
 struct tr_inspection {
@@ -96,6 +97,10 @@ static Tracerelay__ListedStream *describe(const struct tr_inspection *inspection
 	entry->flow = flow_of(inspection->session, stream);
 	message->flow = &entry->flow;
 	message->closed = stream->progress.closed;
+	tracerelay__packet_place__init(&entry->first);
+	entry->first.sequence = stream->first_sequence;
+	entry->first.begin_time = stream->begin_time;
+	message->first = stream->has_times ? &entry->first : NULL;
 	cds_list_for_each_entry(segment, &stream->segments, link) {
 		message->bytes += segment->bytes;
 		message->packets += segment->packets;

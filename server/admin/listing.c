@@ -73,15 +73,16 @@ static bool is_asked_for(const Tracerelay__ListSessions *request, const struct t
 {
 	const struct tr_description *description = &session->description;
 	const char *below_host = strchrnul(description->directory, '/');
+	const struct tr_session_opened *opened = &description->opened.session_opened;
 	struct tr_uuid id;
 
 	if (!matches_either(request->host, description->host, session->key.sender))
 		return false;
 	if (tr_text_unhex(id.bytes, sizeof(id.bytes), request->name) &&
-	    memcmp(&id, &session->key.id, sizeof(id)) == 0)
+	    (memcmp(&id, &session->key.id, sizeof(id)) == 0 ||
+	     (opened->takeovers > 0 && memcmp(&id, &opened->run, sizeof(id)) == 0)))
 		return true;
-	return matches_either(request->name, description->opened.session_opened.name,
-			      below_host + (*below_host == '/'));
+	return matches_either(request->name, opened->name, below_host + (*below_host == '/'));
 }
 
 static void keep_first_page(struct selection *selection)
@@ -177,6 +178,9 @@ static void describe(struct tr_session *session, struct entry *entry)
 	if (opened->has_predecessor)
 		message->predecessor =
 			(ProtobufCBinaryData){ sizeof(struct tr_uuid), opened->predecessor.bytes };
+	message->takeovers = opened->takeovers;
+	if (opened->takeovers > 0)
+		message->run = (ProtobufCBinaryData){ sizeof(struct tr_uuid), opened->run.bytes };
 	message->bytes = totals.bytes;
 	message->packets = totals.packets;
 	message->gaps = totals.gaps;
