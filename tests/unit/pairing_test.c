@@ -128,8 +128,8 @@ static void model_advance(uint32_t lane, int64_t now)
 			struct waiting *event = &model.events[i];
 			bool last = event->timed_out || model.limits.timeout == TR_NEVER;
 			int64_t limit = last ? model.limits.max_age : model.limits.timeout;
-			int64_t overdue =
-				now - event->at.time - (event->is_end ? TR_EARLY_END_NS : limit);
+			int64_t overdue = TR_MAX(now - event->at.time, 0) -
+					  (event->is_end ? TR_EARLY_END_NS : limit);
 
 			if (!event->gone && event->lane == lane && overdue > most_overdue) {
 				first = event;
