@@ -105,6 +105,17 @@ void tr_sample_limit_sessions(tr_sample *sample)
 	sample->unlisted_sessions += count - sample->n_sessions;
 }
 
+void tr_sample_drop_sums(tr_sample *sample)
+{
+	while (sample->n_figures > 0)
+		tracerelay__figure__free_unpacked(sample->figures[--sample->n_figures], NULL);
+	while (sample->n_loops > 0)
+		tracerelay__loop_counters__free_unpacked(sample->loops[--sample->n_loops], NULL);
+	while (sample->n_peers > 0)
+		tracerelay__peer_counters__free_unpacked(sample->peers[--sample->n_peers], NULL);
+	sample->unlisted_sessions = 0;
+}
+
 const uint64_t *tr_sample_find(const tr_sample *sample, enum tr_figure figure)
 {
 	for (size_t i = 0; i < sample->n_figures; i++)

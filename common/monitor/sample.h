@@ -30,6 +30,9 @@ void tr_sample_limit_sessions(tr_sample *sample);
 /* Leaves out the sessions from this position on, and does not count them. */
 void tr_sample_cut_sessions(tr_sample *sample, size_t count);
 
+/* Leaves out all that is not about one session: the figures, the loops and the peers. */
+void tr_sample_drop_sums(tr_sample *sample);
+
 /* NULL if the sample lacks it. */
 const uint64_t *tr_sample_find(const tr_sample *sample, enum tr_figure figure);
 
