@@ -1,6 +1,7 @@
 #include "common/base/config.h"
 
 #include "common/base/memory.h"
+#include "common/base/nearest.h"
 #include "common/base/text.h"
 
 #include <ini.h>
@@ -97,14 +98,26 @@ static char *next_line(char *to, int capacity, void *context)
 	return NULL;
 }
 
+static char *trimmed(const char *text)
+{
+	const char *start = text + strspn(text, BLANKS);
+	size_t length = strlen(start);
+
+	while (length > 0 && strchr(BLANKS, start[length - 1]))
+		length--;
+	return tr_strndup(start, length);
+}
+
 static int on_key(void *context, const char *section, const char *key, const char *value)
 {
 	struct reading *reading = context;
 	size_t length = strlen(value);
 	bool quoted = length >= 2 && strchr(QUOTES, value[0]) && value[length - 1] == value[0];
 	char *text = quoted ? tr_strndup(value + 1, length - 2) : tr_strdup(value);
-	bool taken = reading->callback(reading->context, section, key, text, reading->err);
+	char *name = trimmed(section);
+	bool taken = reading->callback(reading->context, name, key, text, reading->err);
 
+	free(name);
 	free(text);
 	return taken;
 }
@@ -137,35 +150,100 @@ bool tr_ini_read(const char *path, const char *what, tr_ini_callback *callback, 
 struct application {
 	const struct tr_usage *usage;
 	bool section_only;
+	const struct tr_option **assigned; /* by this file so far */
+	size_t assigned_count;
 };
 
-/* Other programs' sections are skipped, which must not happen to [relay] for [relayd]. */
+static bool is_meant_for(const char *section, const char *own)
+{
+	struct tr_nearest nearest = { .wanted = section };
+
+	tr_nearest_offer(&nearest, own);
+	return nearest.count > 0 || strcasestr(section, own) || strcasestr(own, section);
+}
+
+/* Other programs' sections are skipped, which must not happen to [relay] or [agnet]. */
 static bool check_other_section(const struct application *application, const char *section,
 				struct tr_error *err)
 {
 	const struct tr_usage *usage = application->usage;
 
 	if (usage->strict && !application->section_only && usage->section &&
-	    (strcasestr(section, usage->section) || strcasestr(usage->section, section)))
+	    is_meant_for(section, usage->section))
 		return tr_fail(err, TR_FAULT_USAGE, "unknown section [%s]; write [%s]", section,
 			       usage->section);
 	return true;
 }
 
+static bool refuse_key(const struct tr_usage *usage, const char *key, struct tr_error *err)
+{
+	struct tr_nearest nearest = { .wanted = key, .however_far = true };
+
+	for (const struct tr_option *option = usage->options; option->name; option++)
+		tr_nearest_offer(&nearest, option->name);
+	while (nearest.count > 1 &&
+	       nearest.names[nearest.count - 1].distance > nearest.names[0].distance)
+		nearest.count--;
+	tr_error_set(err, TR_FAULT_USAGE, "unknown key '%s'", key);
+	tr_nearest_advise(&nearest, err);
+	return false;
+}
+
+static bool was_assigned(const struct application *application, const struct tr_option *option)
+{
+	for (size_t i = 0; i < application->assigned_count; i++)
+		if (application->assigned[i] == option)
+			return true;
+	return false;
+}
+
+static bool takes_path(const struct tr_option *option)
+{
+	return option->argument &&
+	       (strcmp(option->argument, "DIR") == 0 || strcmp(option->argument, "FILE") == 0);
+}
+
+/* As on a command line: ~/ is the home folder, and a repeatable option's values add up. */
+static bool assign(struct application *application, const struct tr_option *option,
+		   const char *value, struct tr_error *err)
+{
+	const char *home = getenv("HOME");
+	char *whole = NULL;
+
+	if (takes_path(option) && value[0] == '~') {
+		if (!home || !*home || (value[1] && value[1] != '/'))
+			return tr_fail(err, TR_FAULT_USAGE,
+				       "cannot tell which folder '%s' is; write its whole path",
+				       value);
+		whole = tr_format("%s%s", home, value + 1);
+	}
+	if (!was_assigned(application, option)) {
+		TR_APPEND(application->assigned, application->assigned_count, option);
+	} else if (option->repeatable) {
+		char *last = whole;
+		whole = tr_format("%s,%s", *option->text, last ? last : value);
+		free(last);
+	}
+	bool assigned = tr_option_assign(option, whole ? whole : value, err);
+	free(whole);
+	return assigned;
+}
+
 static bool apply_key(void *context, const char *section, const char *key, const char *value,
 		      struct tr_error *err)
 {
-	const struct application *application = context;
+	struct application *application = context;
 	const struct tr_usage *usage = application->usage;
 	bool in_own_section = usage->section && strcasecmp(section, usage->section) == 0;
 
 	if (!in_own_section && (*section || application->section_only))
 		return check_other_section(application, section, err);
-	const struct tr_option *option = tr_option_find(usage, key);
+	const struct tr_option *option =
+		tr_option_find(usage, tr_text_starts_with(key, "--") ? key + 2 : key);
 	if (!option && !in_own_section && !usage->strict)
 		return true;
 	if (!option)
-		return tr_fail(err, TR_FAULT_USAGE, "unknown key '%s'", key);
+		return refuse_key(usage, key, err);
 	if (!*value)
 		return tr_fail(err, TR_FAULT_USAGE,
 			       "'%s' has no value; give one, or remove the line", key);
@@ -173,13 +251,18 @@ static bool apply_key(void *context, const char *section, const char *key, const
 	if (strchr(QUOTES, value[0]) && !strchr(value + 1, value[0]))
 		return tr_fail(err, TR_FAULT_USAGE,
 			       "the quote is not closed before the line's end or a ' ;'");
-	return tr_option_assign(option, value, err);
+	if (tr_text_starts_with(value, "\u201c") || tr_text_starts_with(value, "\u2018"))
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "the value begins with a curly quote; write \" or no quotes");
+	return assign(application, option, value, err);
 }
 
 bool tr_config_apply(const struct tr_usage *usage, const char *path, bool section_only,
 		     struct tr_error *err)
 {
-	struct application application = { usage, section_only };
+	struct application application = { usage, .section_only = section_only };
+	bool applied = tr_ini_read(path, "the configuration file", apply_key, &application, err);
 
-	return tr_ini_read(path, "the configuration file", apply_key, &application, err);
+	free(application.assigned);
+	return applied;
 }

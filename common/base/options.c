@@ -3,6 +3,7 @@
 #include "common/base/config.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
+#include "common/base/nearest.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 
@@ -19,10 +20,13 @@ static const struct tr_option built_in[] = {
 	{ "config", 'f', "FILE", .help = "read options from an INI file" },
 	{ "help", 'h', .help = "show this help" },
 	{ "version", 'V', .help = "show the version" },
+	{ "check-config",
+	  .help = "check the settings and the files that they name,\nchange nothing, and exit" },
 };
 #define CONFIG_OPTION (&built_in[0])
 #define HELP_OPTION (&built_in[1])
 #define VERSION_OPTION (&built_in[2])
+#define CHECK_OPTION (&built_in[3])
 
 struct given {
 	const struct tr_option *option;
@@ -52,7 +56,7 @@ static const char *keep(const char *text)
 
 static int fold(char letter)
 {
-	return letter == '_' ? '-' : tolower((unsigned char)letter);
+	return letter == '_' || letter == ' ' ? '-' : tolower((unsigned char)letter);
 }
 
 const struct tr_option *tr_option_find(const struct tr_usage *usage, const char *name)
@@ -90,7 +94,8 @@ static const struct tr_option *option_at(const struct tr_usage *usage, size_t po
 		own++;
 	if (position < own)
 		return &usage->options[position];
-	return position - own < TR_COUNT(built_in) ? &built_in[position - own] : NULL;
+	size_t offered = TR_COUNT(built_in) - (usage->check_only ? 0 : 1);
+	return position - own < offered ? &built_in[position - own] : NULL;
 }
 
 static void print_option(const struct tr_option *option)
@@ -120,6 +125,23 @@ static void print_help(const struct tr_usage *usage)
 	     "TRACERELAY_STATE. The command line wins over variables, and those over the file.");
 }
 
+static bool refuse_option(const struct tr_usage *usage, const char *word, struct tr_error *err)
+{
+	const char *start = word + strspn(word, "-");
+	char *name = tr_strndup(start, strcspn(start, "="));
+	struct tr_nearest nearest = { .wanted = name };
+
+	for (size_t i = 0; option_at(usage, i); i++) {
+		char *spelled = tr_format("--%s", option_at(usage, i)->name);
+		tr_nearest_offer_as(&nearest, option_at(usage, i)->name, spelled);
+		free(spelled);
+	}
+	tr_error_set(err, TR_FAULT_USAGE, "unknown option %s", word);
+	tr_nearest_advise(&nearest, err);
+	free(name);
+	return false;
+}
+
 static bool read_options(const struct tr_usage *usage, int argc, char **argv, const char *letters,
 			 const struct option *names, struct command_line *line,
 			 struct tr_error *err)
@@ -134,7 +156,7 @@ static bool read_options(const struct tr_usage *usage, int argc, char **argv, co
 		if (code == '?' && optopt > 0 && optopt < FIRST_LONG_CODE)
 			return tr_fail(err, TR_FAULT_USAGE, "unknown option -%c", optopt);
 		if (code == '?')
-			return tr_fail(err, TR_FAULT_USAGE, "unknown option %s", argv[optind - 1]);
+			return refuse_option(usage, argv[optind - 1], err);
 		size_t position = code >= FIRST_LONG_CODE ? (size_t)(code - FIRST_LONG_CODE) : 0;
 		while (code < FIRST_LONG_CODE && option_at(usage, position)->letter != code)
 			position++;
@@ -271,6 +293,8 @@ bool tr_options_parse(const struct tr_usage *usage, int argc, char **argv, const
 	} else if (split && take_operands(usage, &line, operands, &err) &&
 		   apply(usage, &line, NULL, &err)) {
 		proceed = true;
+		if (usage->check_only)
+			*usage->check_only = last_given(&line, CHECK_OPTION) != NULL;
 	} else {
 		tr_log_error("%s (see '%s --help')", err.text, usage->command);
 		*status = TR_EXIT_USAGE;

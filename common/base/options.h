@@ -42,6 +42,8 @@ struct tr_usage {
 	bool strict;
 	/* Files to read first where they exist, of which only `section` counts. Ends with NULL. */
 	const char *const *default_files;
+	/* A daemon's: the target of --check-config, which only the command line can give. */
+	bool *check_only;
 };
 
 /*
@@ -55,7 +57,7 @@ bool tr_options_parse(const struct tr_usage *usage, int argc, char **argv, const
 bool tr_options_apply(const struct tr_usage *usage, int argc, char **argv, const char *folder,
 		      struct tr_error *err) TR_MUST_CHECK;
 
-/* Shared with config.c. Names match in any letter case, and with `_` for `-`. */
+/* Shared with config.c. Names match in any letter case, and with `_` or a space for `-`. */
 const struct tr_option *tr_option_find(const struct tr_usage *usage, const char *name);
 bool tr_option_assign(const struct tr_option *option, const char *value,
 		      struct tr_error *err) TR_MUST_CHECK;

@@ -138,6 +138,8 @@ START_TEST(mistakes_are_named)
 {
 	static const char *const cases[][2] = {
 		{ "--colour", "unknown option --colour" },
+		{ "--spoolsize=1G", "unknown option --spoolsize=1G; did you mean '--spool-size'?" },
+		{ "--check-config", "unknown option --check-config" },
 		{ "-z", "unknown option -z" },
 		{ "--output", "--output needs a value" },
 		{ "--threads many", "--threads: 'many' is not a whole number" },
@@ -165,6 +167,7 @@ START_TEST(file_is_read_however_it_was_typed_or_saved)
 		"threads = 7\r# note\routput = a b#1\r",
 		"\xef\xbb\xbf  threads = 7\n\toutput: a b#1  \n",
 		"[RelayD]  # ours\nTHREADS = '7' ; seven\nOutput = \"a b#1\"  # \"quoted\"\n",
+		"[ relayd ]\n--threads = 7\n--output=a b#1\n",
 		"threads\xc2\xa0=\xc2\xa0"
 		"7\noutput = a b#1\t# it's here\n",
 		"threads = 1\noutput = a b#1\n[agent]\nthreads = 9\nkey = \"\n[relayd]\nthreads = "
@@ -194,6 +197,12 @@ START_TEST(bad_file_names_its_first_bad_line)
 		{ "output =  # none\n", "'output' has no value" },
 		{ "output = \"a ; b\"\n", "quote is not closed" },
 		{ "[relay]\nthreads = 2\n", "unknown section [relay]; write [relayd]" },
+		{ "[realyd]\nthreads = 2\n", "unknown section [realyd]; write [relayd]" },
+		{ "\nspool-szie = 1G\n",
+		  "line 2: unknown key 'spool-szie'; did you mean 'spool-size'?" },
+		{ "wait = 1s\n", "did you mean 'stop-wait'?" },
+		{ "output = \u201c/a\u201d\n", "curly quote" },
+		{ "output = ~ann/traces\n", "write its whole path" },
 		{ "[tracerelayd]\nthreads = 2\n", "write [relayd]" },
 		{ "\xff\xfe"
 		  "v",
@@ -205,6 +214,33 @@ START_TEST(bad_file_names_its_first_bad_line)
 	write_bytes("conf", "\noutput = a\0b", 13);
 	assert_fails(tr_config_apply(&usage, "conf", false, &err), err, TR_FAULT_USAGE,
 		     "line 2: this is not a line of text");
+}
+END_TEST
+
+START_TEST(values_mean_what_they_do_on_a_command_line)
+{
+	setenv("HOME", "/home/ann", 1);
+	got.events = "default";
+	assert_ok(apply("output = ~/traces\nevent = ~a\nStop Wait = 2s\nevent = b,c\n"), err);
+	ck_assert_str_eq(got.output, "/home/ann/traces");
+	ck_assert_str_eq(got.events, "~a,b,c");
+	ck_assert_uint_eq(got.wait_ms, 2000);
+	unsetenv("HOME");
+	assert_fails(apply("output = ~/traces\n"), err, TR_FAULT_USAGE, "write its whole path");
+}
+END_TEST
+
+START_TEST(only_the_command_line_asks_for_a_check)
+{
+	bool check_only = false;
+
+	usage.check_only = &check_only;
+	setenv("TRACERELAY_CHECK_CONFIG", "yes", 1);
+	ck_assert_int_eq(parse(""), -1);
+	ck_assert(!check_only);
+	assert_fails(apply("check-config = yes\n"), err, TR_FAULT_USAGE, "unknown key");
+	ck_assert_int_eq(parse("--check-config"), -1);
+	ck_assert(check_only);
 }
 END_TEST
 
@@ -260,4 +296,5 @@ TR_SUITE("options", command_line_wins_over_variables_and_those_over_files,
 	 repeatable_option_joins_its_values_and_replaces_the_variable, options_may_follow_operands,
 	 mistakes_are_named, file_is_read_however_it_was_typed_or_saved,
 	 bad_file_names_its_first_bad_line, long_value_is_refused_and_long_comment_is_not,
+	 values_mean_what_they_do_on_a_command_line, only_the_command_line_asks_for_a_check,
 	 short_command_shares_a_daemons_file, reading_again_starts_from_the_defaults)
