@@ -13,6 +13,9 @@ struct tr_daemon {
 	size_t file_count;
 };
 
+bool tr_daemon_change_folder(const struct tr_settings *settings,
+			     struct tr_error *err) TR_MUST_CHECK;
+
 /*
  * Before any thread starts: changes directory, and forks if asked to. The foreground process does
  * not return: it exits once the relay serves, or has failed.
