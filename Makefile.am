@@ -27,6 +27,7 @@ include common/io/local.am
 include common/monitor/local.am
 include server/local.am
 include client/local.am
+include packaging/local.am
 include tests/sim/local.am
 include tests/fuzz/local.am
 
