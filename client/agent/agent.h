@@ -27,6 +27,7 @@ struct tr_agent {
 	struct tr_relay_clock relay_clock;
 	struct cds_list_head outboxes;
 	struct cds_list_head recorders;
+	uint64_t outboxes_made;
 	size_t stranded_sessions; /* left in the spool until the next start */
 	uint64_t spool_bytes;	  /* of all sessions, with what is on its way there */
 };

@@ -99,7 +99,8 @@ void tr_client_close(struct tr_client *client, const struct tr_error *why)
 		return;
 	client->closing = true;
 	if (why) {
-		tr_log(level_of(why), "closed the connection of %s: %s", client->label, why->text);
+		tr_log_about(tr_caller_subject(&client->caller, NULL), level_of(why),
+			     "closed the connection of %s: %s", client->label, why->text);
 		tr_channel_send_refusal(client->channel, why);
 	}
 	if (client->on_closed)

@@ -1,6 +1,7 @@
 /* The open connections of known peers, so that any thread can list them and cut them. */
 #pragma once
 
+#include "common/base/log.h"
 #include "common/io/address.h"
 #include "common/io/keys.h"
 #include "common/io/loop.h"
@@ -21,6 +22,13 @@ struct tr_caller {
 static inline bool tr_caller_is_local(const struct tr_caller *caller)
 {
 	return !tr_digest_is_set(&caller->key);
+}
+
+/* For a line about the caller and, unless it is NULL, this session's directory. */
+static inline struct tr_subject tr_caller_subject(const struct tr_caller *caller,
+						  const char *session)
+{
+	return (struct tr_subject){ caller->name, caller->address.text, session };
 }
 
 struct tr_connection {

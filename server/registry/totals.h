@@ -13,6 +13,7 @@ struct tr_totals {
 	uint64_t gap_bytes;
 	bool cut_short;
 
+	uint64_t received_bytes; /* of packets, in this run of the relay */
 	struct tr_flow flow;
 	/* By the trace's clock, since 1970; 0 if not known. */
 	int64_t begin_ns;

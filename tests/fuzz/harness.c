@@ -30,6 +30,8 @@ static uint8_t last_random;
 
 ssize_t __wrap_getrandom(void *to, size_t size, unsigned flags);
 void __wrap_tr_log(enum tr_log_level level, const char *format, ...) TR_PRINTF(2, 3);
+void __wrap_tr_log_about(struct tr_subject subject, enum tr_log_level level, const char *format,
+			 ...) TR_PRINTF(3, 4);
 struct tr_blob *__wrap_tr_blob_reserve(struct tr_budget *budget, size_t size, struct tr_error *err);
 struct tr_blob *__real_tr_blob_reserve(struct tr_budget *budget, size_t size, struct tr_error *err);
 
@@ -50,6 +52,18 @@ void __wrap_tr_log(enum tr_log_level level, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
+}
+
+void __wrap_tr_log_about(struct tr_subject subject, enum tr_log_level level, const char *format,
+			 ...)
+{
+	char line[2048];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(line, sizeof(line), format, arguments);
+	va_end(arguments);
+	__wrap_tr_log(level, "%s: %s", subject.session ? subject.session : "", line);
 }
 
 /* As on a machine with little memory. */
