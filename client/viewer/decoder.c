@@ -12,6 +12,8 @@
 #define MIP_VERSION 0
 #endif
 
+#define MAX_CAUSE 400
+
 struct output {
 	const bt_port_output *port;
 	bt_message_iterator *iterator; /* NULL before the first read, and after the end */
@@ -31,6 +33,16 @@ struct tr_decoder {
 	struct output *wanted; /* by the graph's next run */
 };
 
+/* A cause often ends in a dump of objects, which starts with the address of one. */
+static size_t useful_length(const char *cause)
+{
+	const char *end = strstr(cause, "addr=");
+
+	while (end && end > cause && *end != ':' && *end != ',')
+		end--;
+	return TR_MIN(end && end > cause ? (size_t)(end - cause) : strlen(cause), MAX_CAUSE);
+}
+
 void tr_decoder_take_error(struct tr_error *err)
 {
 	const bt_error *error = bt_current_thread_take_error();
@@ -40,7 +52,8 @@ void tr_decoder_take_error(struct tr_error *err)
 	if (error && bt_error_get_cause_count(error) > 0)
 		cause = bt_error_cause_get_message(bt_error_borrow_cause_by_index(error, 0));
 	tr_error_set(err, TR_FAULT_DAMAGED,
-		     "libbabeltrace2 cannot decode the trace, which may be corrupt: %.400s", cause);
+		     "libbabeltrace2 cannot decode the trace, which may be corrupt: %.*s",
+		     (int)useful_length(cause), cause);
 	if (error)
 		bt_error_release(error);
 }

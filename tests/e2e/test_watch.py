@@ -22,6 +22,11 @@ def laptop(route):
     return viewer_of(route.relay)
 
 
+def wait_until_ended(relay):
+    wait_for(lambda: {session["state"] for session in relay.sessions()} == {"ended"},
+             "the sessions' ends")
+
+
 def without_deltas(text):
     return re.sub(r" \(\+[\d?.]+\)", "", text)
 
@@ -43,8 +48,11 @@ def test_prints_what_babeltrace2_prints_and_ends_with_the_session(rig, route, la
     session.destroy()
     assert_ticks(now.finish(), counts)
     assert_ticks(replay.finish(), {"before": 100, **counts})
-    assert now.process.stderr == "tracerelay: following web1/test\n"
+    assert [line for line in now.process.stderr.splitlines()
+            if "lagging" not in line and "caught up" not in line] == [
+        "tracerelay: following web1/test"]
 
+    wait_until_ended(route.relay)
     stock = sorted(without_deltas(rig.run("babeltrace2", route.relay.output).stdout).splitlines())
     for text in (replay.process.stdout, laptop.command("watch", "test").stdout,
                  route.relay.command("watch", "test").stdout,
@@ -55,7 +63,7 @@ def test_prints_what_babeltrace2_prints_and_ends_with_the_session(rig, route, la
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_relay_restarts_miss_and_repeat_nothing(rig, route, laptop, end):
     session = route.session(live=True, buffers="pid")
-    watch = Watch(laptop, "test")
+    watch = Watch(laptop, "test", "--wait")
     port = rig.free_port()
     proxy = start_proxy(laptop, port)
     stock = Viewer(rig.host, port, "web1/test")
@@ -99,7 +107,7 @@ def test_globs_merge_hosts_by_time_and_pick_up_later_sessions(rig, route, laptop
     times = [int(event["time_ns"]) for event in events if not event.get("late")]
     assert times == sorted(times)
 
-    stored = laptop.command("watch", "web*/api", "--json", "--clock=host").stdout
+    stored = laptop.command("watch", "web*/api", "--stored", "--json", "--clock=host").stdout
     times = [int(line["time_ns"]) for line in map(json.loads, stored.splitlines())
              if line["type"] == "event"]
     assert len(times) == 4010 and times == sorted(times)
@@ -119,7 +127,7 @@ def test_a_silent_session_does_not_hold_back_the_others(route, laptop):
 
 def test_filters_times_and_metadata_that_grows(route, laptop):
     session = route.session(live=True)
-    everything = Watch(laptop, "test", "--json", ready=None)
+    everything = Watch(laptop, "test", "--json", "--wait", ready=None)
     everything.wait_for_lines(1, type="session_begin")
     ticks = Watch(laptop, "test", "-e", "nothing,tick*:t?ck")
     others = Watch(laptop, "test", "--exclude", "ticker:*")
@@ -163,20 +171,20 @@ def test_a_snapshot_is_fetched_and_printed(route, laptop):
     route.emit(100)
     route.tracer.lttng("snapshot", "record")
     route.agent.flush()
-    wait_for(lambda: route.relay.sessions()[0]["state"] == "ended", "the snapshot's end")
+    wait_until_ended(route.relay)
     assert_ticks(parse_ticks(laptop.command("watch", "recorder").stdout), {"tick": 100})
 
 
 def test_clear(route, laptop):
     session = route.session(live=True)
-    watch = Watch(laptop, "test", misses_packets=True)
+    watch = Watch(laptop, "test", "--wait", library_leaks=True)
     route.emit(1000, "cleared")
     watch.wait_for_ticks(1000, "cleared")
     route.tracer.lttng("clear")
     route.emit(1000, "kept")
     session.destroy()
     assert_ticks(watch.finish(), {"cleared": 1000, "kept": 1000})
-    assert_ticks(parse_ticks(laptop.command("watch", "test").stdout), {"kept": 1000})
+    assert_ticks(parse_ticks(laptop.command("watch", "test", "--stored").stdout), {"kept": 1000})
 
 
 def test_a_frozen_watch_is_lapped_by_the_ring_and_says_so(rig):
@@ -185,7 +193,7 @@ def test_a_frozen_watch_is_lapped_by_the_ring_and_says_so(rig):
                                                         "--tracefile-size=512k",
                                                         "--tracefile-count=2"])
     laptop = viewer_of(route.relay)
-    frozen = Watch(laptop, "test", misses_packets=True)
+    frozen = Watch(laptop, "test", "--wait", library_leaks=True)
     route.emit(1, "before", cpu=0)
     frozen.wait_for_ticks(1, "before")
     frozen.process.send_signal(signal.SIGSTOP)

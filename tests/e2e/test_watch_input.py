@@ -119,10 +119,11 @@ def test_a_corrupt_trace_ends_only_its_viewer(rig, relay):
     store(relay, "magic", (b"oops" + good[0][4:], *good[1:]))
     store(relay, "time", packet(5000, (0, b"a\0")), good)
     store(relay, "metadata", good, metadata=b"/* CTF 1.8 */ \x1b[2J nonsense { ; };\n")
+    viewer = viewer_of(relay)
     for name in ("event", "magic", "time", "metadata"):
-        result = relay.command("watch", name, check=False)
-        assert result.returncode == 1 and "may be corrupt" in result.stderr, name
-        assert "\x1b" not in result.stderr
+        result = Watch(viewer, name, ready=None, library_leaks=True).process
+        assert result.wait() == 1 and "may be corrupt" in result.stderr, name
+        assert "\x1b" not in result.stderr and "addr=" not in result.stderr
 
     folder = store(relay, "cut", good)
     (folder / "app/events_0").write_bytes(b"")
@@ -151,7 +152,7 @@ def test_a_gap_is_reported_where_it_happened(rig):
     session = tracer.session(agent.url, live=True)
     viewer = viewer_of(relay)
     watch = Watch(viewer, "test", "--wait", "--from-start", "--json", ready=None,
-                  misses_packets=True)
+                  library_leaks=True)
     tracer.emit(1, "before", cpu=0)
     watch.wait_for_lines(1, type="event")
     network.close()
@@ -168,5 +169,5 @@ def test_a_gap_is_reported_where_it_happened(rig):
     assert {gap["reason"] for gap in gaps} == {"spool-full"}
     earlier = [line for line in lines[:lines.index(gaps[0])] if line["type"] == "event"]
     assert 0 < int(earlier[-1]["time_ns"]) <= int(gaps[0]["time_ns"])
-    replay = Watch(viewer, "test", ready="the agent dropped", misses_packets=True)
+    replay = Watch(viewer, "test", "--stored", ready="the agent dropped", library_leaks=True)
     replay.finish()

@@ -20,10 +20,11 @@ def start_proxy(member, port, *options):
 class Watch(Viewer):
     """It has logged `ready` once it is constructed."""
 
-    def __init__(self, member, *arguments, ready="following", misses_packets=False):
+    def __init__(self, member, *arguments, ready="following", library_leaks=False):
         host = member.relay.host
-        # libbabeltrace2 2.0.4 leaks a message when packets are missing after a beacon.
-        leaks = ":detect_leaks=0" if misses_packets else ""
+        # libbabeltrace2 2.0.4 leaks a message when packets are missing after a beacon, or time
+        # goes back.
+        leaks = ":detect_leaks=0" if library_leaks else ""
         self.process = host.spawn("tracerelay", "watch", *arguments, "--state", member.state,
                                   env={"ASAN_OPTIONS": host.env["ASAN_OPTIONS"] + leaks})
         if ready:

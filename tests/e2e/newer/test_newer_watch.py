@@ -33,4 +33,4 @@ def test_watch_and_proxy_follow_a_session(rig, bindir, trace_format, buffers):
     expected = newer.host.run("babeltrace2", newer.relay.output).stdout.splitlines()
     assert any("build_id" in line for line in expected)
     assert laptop.command("watch", newer.relay.output).stdout.splitlines() == expected
-    assert laptop.command("watch", "test").stdout.splitlines() == expected
+    assert laptop.command("watch", "test", "--stored").stdout.splitlines() == expected
