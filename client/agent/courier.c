@@ -2,6 +2,7 @@
 #include "client/agent/outbox_internal.h"
 #include "client/agent/presence.h"
 #include "client/agent/spool_file.h"
+#include "common/base/figures.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
 
@@ -140,9 +141,11 @@ static void on_down(void *context, const struct tr_error *why)
 	courier->sending = false;
 	if (!expected) {
 		courier->down_at_ms = tr_loop_now_ms(outbox->agent->loop);
-		tr_log(its_own && tr_hash_text(why->text) != courier->last_failure ? TR_LOG_WARNING
-										   : TR_LOG_DEBUG,
-		       "%s: %s; its data stays in the spool", outbox->label, why->text);
+		tr_outbox_log(outbox,
+			      its_own && tr_hash_text(why->text) != courier->last_failure
+				      ? TR_LOG_WARNING
+				      : TR_LOG_DEBUG,
+			      "%s; its data stays in the spool", why->text);
 		courier->last_failure = tr_hash_text(why->text);
 	}
 	tr_outbox_poke(outbox);
@@ -234,6 +237,7 @@ void tr_courier_send(struct tr_outbox *outbox, struct tr_bytes batches)
 	if (!courier->sending)
 		return;
 	struct tr_channel *channel = tr_uplink_channel(courier->uplink);
+	tr_count(TR_SENT_BYTES, batches.size);
 	for (struct tr_cursor rest = tr_cursor_over(batches); rest.left > 0;) {
 		tr_channel_send_with(channel, &message, tr_take_batch(&rest, &header));
 		courier->next++;

@@ -103,16 +103,17 @@ static void note_write_result(struct tr_outbox *outbox, const struct tr_spool_ru
 	bool failed = run->write_error.fault != TR_FAULT_NONE || run->status.unwritten_bytes > 0;
 
 	if (run->write_error.fault && !outbox->write_failed)
-		tr_log_error("%s: %s; free some space in %s: until then, what the relay does not "
-			     "have is only in memory",
-			     outbox->label, run->write_error.text, outbox->agent->settings.state);
+		tr_outbox_log(outbox, TR_LOG_ERROR,
+			      "%s; free some space in %s: until then, what the relay does not "
+			      "have is only in memory",
+			      run->write_error.text, outbox->agent->settings.state);
 	if (failed || run->drafts.count > 0 || run->retry)
 		outbox->write_failed = failed;
 }
 
 static void pause_reading(struct tr_outbox *outbox, const struct tr_error *why)
 {
-	tr_log_warning("%s: %s; trying again", outbox->label, why->text);
+	tr_outbox_log(outbox, TR_LOG_WARNING, "%s; trying again", why->text);
 	outbox->read_blocked = true;
 }
 
@@ -121,7 +122,7 @@ static void give_up_on_spool(struct tr_outbox *outbox, struct tr_error *why)
 	tr_error_advise(why,
 			"the session stays in %s/" TR_SPOOL_FOLDER " until the agent is restarted",
 			outbox->agent->settings.state);
-	tr_log_error("%s: %s", outbox->label, why->text);
+	tr_outbox_log(outbox, TR_LOG_ERROR, "%s", why->text);
 	outbox->parked = true;
 	tr_outbox_tell_source(outbox, why);
 }
@@ -131,7 +132,7 @@ static void end_at_damage(struct tr_outbox *outbox, struct tr_error *why)
 {
 	tr_error_advise(why, "the session ends there, cut short; check the disk that holds %s",
 			outbox->agent->settings.state);
-	tr_log_error("%s: %s", outbox->label, why->text);
+	tr_outbox_log(outbox, TR_LOG_ERROR, "%s", why->text);
 	outbox->restored = true;
 	tr_outbox_tell_source(outbox, why);
 }
@@ -141,8 +142,8 @@ static void note_successor(struct tr_outbox *outbox, bool started)
 	struct tr_error why;
 
 	if (started) {
-		tr_log_warning("%s: the relay no longer has this session; it goes on in a new one",
-			       outbox->label);
+		tr_outbox_log(outbox, TR_LOG_WARNING,
+			      "the relay no longer has this session; it goes on in a new one");
 		outbox->courier.durable = outbox->released = 0;
 		return;
 	}
@@ -150,7 +151,7 @@ static void note_successor(struct tr_outbox *outbox, bool started)
 		     "neither the relay nor the spool has the session's beginning, so the rest is "
 		     "unreadable and is dropped; check the disk that holds %s",
 		     outbox->agent->settings.state);
-	tr_log_error("%s: %s", outbox->label, why.text);
+	tr_outbox_log(outbox, TR_LOG_ERROR, "%s", why.text);
 	outbox->delivered = true;
 	tr_outbox_tell_source(outbox, &why);
 }
@@ -228,7 +229,7 @@ static void close_spool(void *context)
 		tr_spool_remove_files(outbox->spool);
 	else if (!outbox->restored && (!tr_spool_append(outbox->spool, &outbox->drafts, &err) ||
 				       !tr_spool_sync(outbox->spool, &err)))
-		tr_log_error("%s: %s; the end of the session is lost", outbox->label, err.text);
+		tr_outbox_log(outbox, TR_LOG_ERROR, "%s; the end of the session is lost", err.text);
 	tr_spool_free(outbox->spool);
 }
 
@@ -237,10 +238,10 @@ static void free_outbox(void *context)
 	struct tr_outbox *outbox = context;
 
 	if (outbox->delivered)
-		tr_log_info("%s: session delivered", outbox->label);
+		tr_outbox_log(outbox, TR_LOG_INFO, "session delivered");
 	else
-		tr_log_info("%s: the rest is in the spool, for the agent's next start",
-			    outbox->label);
+		tr_outbox_log(outbox, TR_LOG_INFO,
+			      "the rest is in the spool, for the agent's next start");
 	outbox->agent->stranded_sessions += !outbox->delivered;
 	account_for(outbox, 0);
 	cds_list_del(&outbox->link);
@@ -337,6 +338,7 @@ struct tr_outbox *tr_outbox_new(struct tr_agent *agent, const struct tr_uuid *na
 
 	outbox->agent = agent;
 	outbox->label = label;
+	outbox->tally.number = ++agent->outboxes_made;
 	outbox->spool = tr_spool_new(agent->state_fd, name, settings->codec, file_size(settings));
 	outbox->spooled = tr_spool_status(outbox->spool);
 	tr_beacons_init(&outbox->beacons);

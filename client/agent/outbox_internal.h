@@ -6,6 +6,7 @@
 #include "client/agent/shedder.h"
 #include "client/agent/spool.h"
 #include "client/agent/uplink.h"
+#include "common/base/log.h"
 
 /* Past this much in memory for want of a disk, packets are dropped. */
 #define TR_MAX_UNWRITTEN (8 * TR_MIB)
@@ -40,11 +41,22 @@ struct tr_courier {
 	uint64_t last_failure; /* the hash of its text, to log each just once */
 };
 
+/* For the monitor. */
+struct tr_outbox_tally {
+	uint64_t number;
+	uint64_t received_bytes;
+	uint64_t dropped_packets;
+	uint64_t timed_batch; /* the first to be begun after the one before it here was durable */
+	uint64_t timed_at_ms;
+	uint64_t added_at_ms; /* of the last record */
+};
+
 /* Batch numbers here are the agent's. */
 struct tr_outbox {
 	struct tr_agent *agent;
 	char *label;
 	struct cds_list_head link;
+	struct tr_outbox_tally tally;
 
 	struct tr_sink sink;
 	bool has_source;
@@ -86,6 +98,9 @@ struct tr_outbox {
 	struct tr_timer *upkeep;
 	struct tr_timer *stop_deadline;
 };
+
+#define tr_outbox_log(outbox, level, ...) \
+	tr_log_about((struct tr_subject){ .session = (outbox)->label }, level, __VA_ARGS__)
 
 /* outbox.c */
 

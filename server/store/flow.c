@@ -1,6 +1,7 @@
 #include "server/store/flow.h"
 
 #include "common/base/clock.h"
+#include "common/base/figures.h"
 
 static void cover(struct tr_totals *totals, const struct tr_trace_clock *clock,
 		  const struct tr_stream *stream)
@@ -49,9 +50,9 @@ static void add_discards(struct tr_flow *flow, struct tr_discards discards)
 	flow->packets_discarded = tr_count_add(flow->packets_discarded, discards.packets);
 }
 
-/* Under the lock. */
-static void take_entry(struct tr_store *store, struct tr_stream *stream,
-		       const struct tr_index_entry *entry)
+/* Under the lock. Returns what it added. */
+static struct tr_discards take_entry(struct tr_store *store, struct tr_stream *stream,
+				     const struct tr_index_entry *entry)
 {
 	struct tr_discards discards = tr_counters_advance(&stream->counters, entry);
 	/* What the counters stand at when a successor starts is its predecessor's. */
@@ -67,6 +68,7 @@ static void take_entry(struct tr_store *store, struct tr_stream *stream,
 		stream->first_sequence = entry->sequence;
 	}
 	stream->has_times = true;
+	return inherited ? (struct tr_discards){ 0 } : discards;
 }
 
 static void note_arrival(struct tr_store *store, struct tr_stream *stream,
@@ -78,14 +80,19 @@ static void note_arrival(struct tr_store *store, struct tr_stream *stream,
 	uint64_t bytes = packet ? packet->size + packet->padding : 0;
 	int64_t now_ns = tr_clock_ns(CLOCK_REALTIME);
 	bool is_new_second = now_ns / TR_SECOND_NS != totals->flow.rate.second;
+	struct tr_discards discards = { 0 };
 
 	tr_catalog_lock(store->catalog);
 	if (packet && packet->has_index)
-		take_entry(store, stream, &packet->index);
+		discards = take_entry(store, stream, &packet->index);
 	tr_rate_add(&stream->flow.rate, bytes, now_ns);
 	stream->flow.arrived_at_ns = now_ns;
 	tr_catalog_unlock(store->catalog);
 
+	tr_count(TR_RECEIVED_BYTES, bytes);
+	tr_count(TR_DISCARDED_EVENTS, discards.events);
+	tr_count(TR_DISCARDED_PACKETS, discards.packets);
+	totals->received_bytes += bytes;
 	tr_rate_add(&totals->flow.rate, bytes, now_ns);
 	cover(totals, &clock, stream);
 	int64_t time = tr_trace_clock_ns(&clock, tr_stream_newest_time(stream));

@@ -93,6 +93,19 @@ void tr_log(enum tr_log_level level, const char *format, ...)
 	va_end(arguments);
 }
 
+void tr_log_about(struct tr_subject subject, enum tr_log_level level, const char *format, ...)
+{
+	char message[2048];
+	va_list arguments;
+
+	if (!sim_verbose)
+		return;
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	tr_log(level, "%s: %s", subject.session ? subject.session : "-", message);
+}
+
 void tr_log_set_program(const char *program)
 {
 	(void)program;
