@@ -309,3 +309,23 @@ def test_flight_recorder_sends_its_newest_events_when_asked(rig, relay, agent, w
     perf.stop()
     agent.flush()
     assert set(relay.output.glob("**/metadata")) == seen
+
+
+def test_large_snapshot_waits_for_a_slow_agent(rig, relay, agent, workload):
+    traced = Waiting(rig.host, "taskset", "-c", min(os.sched_getaffinity(0)), workload, "bursts",
+                     30000)
+    perf = start_perf(agent, "--flight-recorder", "-e", SEEK, "-p", traced.pid, "--ring-size", "4M")
+    traced.burst()
+    rings = Path(f"/proc/{perf.pid}/root/dev/shm")
+    ring, = rings.iterdir()
+    os.utime(ring, (0, 0))
+    perf.send_signal(signal.SIGSTOP)
+    asker = rig.spawn("tracerelay", "snapshot", "web1/kernel", "--state", relay.state)
+    wait_for(lambda: ring.stat().st_atime > 0, "the agent to announce the request")
+    agent.process.send_signal(signal.SIGSTOP)
+    perf.send_signal(signal.SIGCONT)
+    perf.wait_until(lambda: len(list(rings.iterdir())) == 2
+                    and ") S " in Path(f"/proc/{perf.pid}/stat").read_text(), "it could do no more")
+    agent.process.send_signal(signal.SIGCONT)
+    asker.finish()
+    assert seek_numbers(read_events(relay.output)[0]) == list(range(30000))

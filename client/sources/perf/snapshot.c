@@ -6,6 +6,7 @@
 
 /* Little is needed, since a snapshot can wait for the agent. */
 #define BUFFER_SIZE (8 * TR_PERF_PACKET_SIZE)
+#define ATTACH_WAIT_MS 10000
 
 struct copy {
 	struct tr_buffer records;
@@ -83,6 +84,9 @@ bool tr_perf_snapshot(struct tracerelay_session *recorder, const struct tr_perf_
 	}
 	bool opened = tr_perf_trace_open(&trace, session, counters, BUFFER_SIZE, begin_time, err);
 	if (opened) {
+		/* The ring is new. Until the agent has found it, the newest packets would not fit.
+		 */
+		trace.patient = tracerelay_flush(session, ATTACH_WAIT_MS) == 0;
 		write_copies(&trace, &counters->request, copies, begin_time);
 		*totals = tr_perf_trace_finish(&trace, end_time);
 	}
