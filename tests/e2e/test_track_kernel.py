@@ -14,7 +14,8 @@ def test_slow_request_brings_a_kernel_snapshot_of_its_moment(rig, shop):
     """The walk-through of docs/tracking.md."""
     relay = rig.relay()
     agent = rig.agent(relay, "--allow-snapshot")
-    start_perf(agent, "-a", "-e", "sched:sched_switch,sched:sched_wakeup", "--flight-recorder")
+    start_perf(agent, "-a", "-e", "sched:sched_switch,sched:sched_wakeup", "--flight-recorder",
+               "--ring-size", "8M")
     session = ShopSession.live(rig.tracer(), shop, agent.url)
     admin = Member.enrol(relay, "alice", "admin")
     tracked = Track(rig.host, "web1/api", *SHOP_RULE, "--threshold", "100ms", "--begin-if",
