@@ -3,6 +3,7 @@
 #include "client/agent/outbox.h"
 #include "client/agent/presence.h"
 #include "client/agent/rings.h"
+#include "client/commands/agent_check.h"
 #include "client/commands/agent_options.h"
 #include "client/commands/commands.h"
 #include "common/base/log.h"
@@ -13,6 +14,7 @@
 #include "common/io/machine.h"
 #include "common/io/reloader.h"
 #include "common/io/state.h"
+#include "common/io/supervisor.h"
 
 #include <signal.h>
 #include <time.h>
@@ -111,6 +113,7 @@ static void on_stop_signal(void *context)
 
 	if (!tr_loop_is_stopping(agent->loop))
 		tr_log_info("stopping");
+	tr_supervisor_stopping();
 	tr_loop_stop(agent->loop);
 }
 
@@ -179,6 +182,7 @@ static void serve(struct service *service)
 	service->reloader = (struct tr_reloader){ agent->loop, agent->workers, read_files,
 						  apply_files, .context = service };
 	tr_reloader_start(&service->reloader);
+	tr_supervisor_ready();
 	tr_loop_run(agent->loop);
 	tr_rings_free(agent->rings);
 	if (lttng)
@@ -214,6 +218,11 @@ int tr_agent_command(int argc, char **argv)
 	service.source = tr_agent_options_parse(&service.options, argc, argv, &status);
 	if (!service.source)
 		return status;
+	if (service.options.check_only) {
+		status = tr_agent_check(&service.options);
+		tr_agent_source_free(service.source);
+		return status;
+	}
 	tr_log_as_daemon(service.options.verbose);
 	service.agent.settings = service.options.settings;
 	service.memory.limit = (size_t)TR_MIN(service.options.buffer_memory, SIZE_MAX);

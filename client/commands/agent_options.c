@@ -36,7 +36,7 @@ static bool take_draft(const struct tr_agent_source *source, struct tr_agent_opt
 	options->live_was_chosen = texts->live != NULL;
 	options->rings_were_chosen = texts->rings && *texts->rings;
 	options->rings = options->rings_were_chosen ? texts->rings : TR_RING_DEFAULT_FOLDER;
-	if (strcmp(options->rings, "off") == 0)
+	if (strcasecmp(options->rings, "off") == 0)
 		options->rings = NULL;
 	if (!tr_port_parse(texts->control, TR_LTTNG_CONTROL_PORT, "-C", &options->control, err) ||
 	    !tr_port_parse(texts->data, TR_LTTNG_DATA_PORT, "-D", &options->data, err) ||
@@ -105,6 +105,7 @@ static struct tr_kept_options *parse(struct tr_agent_options *draft, struct opti
 		.options = options,
 		.section = "agent",
 		.strict = true,
+		.check_only = &draft->check_only,
 	};
 
 	return tr_options_keep(&usage, argc, argv, status);

@@ -14,6 +14,7 @@ struct tr_agent_options {
 	bool rings_were_chosen;
 	uint64_t buffer_memory;
 	bool verbose;
+	bool check_only;
 };
 
 /* What they came from. */

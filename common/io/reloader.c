@@ -1,5 +1,7 @@
 #include "common/io/reloader.h"
 
+#include "common/io/supervisor.h"
+
 #include <signal.h>
 
 static void on_signal(void *context);
@@ -17,6 +19,8 @@ static void finish(void *context)
 
 	reloader->apply(reloader->context);
 	reloader->running = false;
+	if (!tr_loop_is_stopping(reloader->loop))
+		tr_supervisor_ready();
 	if (reloader->due)
 		on_signal(reloader);
 }
@@ -29,6 +33,7 @@ static void on_signal(void *context)
 	if (reloader->running || tr_loop_is_stopping(reloader->loop))
 		return;
 	reloader->running = true;
+	tr_supervisor_reloading();
 	reloader->job = (struct tr_job){ .work = read_files, .done = finish, .context = reloader };
 	tr_workers_submit(reloader->workers, reloader->loop, &reloader->job);
 }

@@ -4,6 +4,7 @@
 #include "common/base/memory.h"
 #include "common/base/text.h"
 #include "common/io/fs.h"
+#include "common/io/supervisor.h"
 #include "server/compat/environment.h"
 
 #include <errno.h>
@@ -25,17 +26,23 @@ static _Noreturn void wait_in_foreground(int ready_fd)
 	_exit(count == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
+bool tr_daemon_change_folder(const struct tr_settings *settings, struct tr_error *err)
+{
+	if (!settings->working_directory || chdir(settings->working_directory) == 0)
+		return true;
+	tr_error_set_errno(err, "cannot change to %s", settings->working_directory);
+	tr_error_advise(err, "create it, or choose another --working-directory");
+	return false;
+}
+
 bool tr_daemon_begin(struct tr_daemon *daemon, const struct tr_settings *settings,
 		     struct tr_error *err)
 {
 	int ends[2];
 
 	*daemon = (struct tr_daemon){ settings, getppid(), .ready_fd = -1 };
-	if (settings->working_directory && chdir(settings->working_directory) != 0) {
-		tr_error_set_errno(err, "cannot change to %s", settings->working_directory);
-		tr_error_advise(err, "create it, or choose another --working-directory");
+	if (!tr_daemon_change_folder(settings, err))
 		return false;
-	}
 	if (!settings->daemonize && !settings->background)
 		return true;
 	pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
@@ -115,6 +122,7 @@ static void leave_console(void)
 
 void tr_daemon_announce(struct tr_daemon *daemon)
 {
+	tr_supervisor_ready();
 	if (daemon->settings->signal_parent && daemon->parent > 0)
 		kill(daemon->parent, SIGUSR1);
 	if (daemon->settings->daemonize)
