@@ -6,6 +6,7 @@
 #include "common/io/reloader.h"
 #include "common/io/state.h"
 #include "server/admin/peers.h"
+#include "server/check.h"
 #include "server/compat/environment.h"
 #include "server/compat/health.h"
 #include "server/gate/gate.h"
@@ -208,6 +209,11 @@ int main(int argc, char **argv)
 	relay.source = tr_settings_parse(&relay.server.settings, argc, argv, &status);
 	if (!relay.source)
 		return status;
+	if (relay.server.settings.check_only) {
+		status = tr_check_settings(&relay.server.settings);
+		tr_settings_source_free(relay.source);
+		return status;
+	}
 	if (!tr_daemon_begin(&relay.daemon, &relay.server.settings, &err)) {
 		tr_log_error("%s", err.text);
 		tr_settings_source_free(relay.source);

@@ -183,6 +183,7 @@ static struct tr_kept_options *parse_options(struct tr_settings *settings, struc
 		.options = options,
 		.section = "relayd",
 		.strict = true,
+		.check_only = &settings->check_only,
 		.default_files = tr_lttng_config_files(),
 	};
 

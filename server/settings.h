@@ -41,6 +41,7 @@ struct tr_settings {
 	bool group_by_session;
 	bool disallow_clear;
 	bool verbose;
+	bool check_only;
 
 	/* These exist because lttng-relayd has them. */
 	bool as_lttng_relayd;

@@ -2,6 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/io/supervisor.h"
 #include "server/registry/rcu.h"
 
 #include <pthread.h>
@@ -67,6 +68,7 @@ static void on_signal(void *context)
 	if (shutdown->begun)
 		return;
 	tr_log_info("stopping");
+	tr_supervisor_stopping();
 	stop_loops(shutdown);
 }
 
