@@ -4,6 +4,10 @@
 #include "common/base/units.h"
 #include "server/store/erase.h"
 #include "server/store/journal.h"
+#include "server/store/store.h"
+
+#include <errno.h>
+#include <string.h>
 
 struct tr_disposal {
 	struct tr_session *session;
@@ -37,6 +41,21 @@ static bool erase(struct tr_volume *volume, struct tr_session *session, struct t
 	return erased;
 }
 
+/* A directory that was removed or moved by hand may be another session's by now. */
+static bool has_lost_directory(struct tr_volume *volume, const struct tr_session *session)
+{
+	struct tr_store_summary found;
+	struct tr_error err;
+
+	if (!tr_store_summarise(volume, session->description.directory, &found, &err))
+		return err.code == ENOENT;
+	bool is_foreign = found.description.directory &&
+			  (memcmp(&found.key.id, &session->key.id, sizeof(found.key.id)) != 0 ||
+			   strcmp(found.key.sender, session->key.sender) != 0);
+	tr_description_free(&found.description);
+	return is_foreign;
+}
+
 static void carry_out(struct tr_volume *volume, struct tr_disposal *disposal)
 {
 	struct tr_session *session = disposal->session;
@@ -44,8 +63,12 @@ static void carry_out(struct tr_volume *volume, struct tr_disposal *disposal)
 	struct tr_error err;
 
 	tr_session_forget(volume->registry, session);
-	bool erased = erase(volume, session, &err);
-	if (erased) {
+	bool is_gone = has_lost_directory(volume, session);
+	bool erased = is_gone || erase(volume, session, &err);
+	if (is_gone) {
+		tr_log_info("%s: its files are gone already, and it is no longer listed",
+			    directory);
+	} else if (erased) {
 		tr_log_info("%s: deleted (%s) %s", directory,
 			    tr_size_text(tr_session_totals(session).bytes).text, disposal->why);
 	} else {
@@ -78,8 +101,12 @@ void tr_disposals_advance(struct tr_disposals *disposals)
 			carry_out(disposals->volume, &disposals->items[i]);
 	}
 	disposals->count = waiting;
-	if (waiting == 0)
-		tr_tombstones_prune(&disposals->tombstones);
+	if (waiting > 0)
+		return;
+	/* Or the next start would delete a copy that someone has put back. */
+	tr_tombstones_prune(&disposals->tombstones);
+	if (!tr_tombstones_save(&disposals->tombstones, &err))
+		tr_log_warning("%s", err.text);
 }
 
 uint64_t tr_disposals_bytes(const struct tr_disposals *disposals)

@@ -134,8 +134,10 @@ struct tr_survey tr_survey_take(struct tr_volume *volume, bool verify)
 	tr_sessions_visit(volume->registry, add_session, &survey);
 	for (size_t i = 0; i < survey.count; i++)
 		describe(volume, &survey.holdings[i], verify);
-	if (fstatvfs(volume->fd, &space) == 0)
+	if (fstatvfs(volume->fd, &space) == 0) {
+		survey.capacity = (uint64_t)space.f_blocks * space.f_frsize;
 		survey.free_bytes = (uint64_t)space.f_bavail * space.f_frsize;
+	}
 	return survey;
 }
 

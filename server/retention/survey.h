@@ -7,6 +7,7 @@
 struct tr_survey {
 	struct tr_holding *holdings; /* each has a reference to its session */
 	size_t count;
+	uint64_t capacity; /* of the file system, or 0 if unknown */
 	uint64_t free_bytes;
 };
 

@@ -110,6 +110,8 @@ void tr_tombstones_prune(struct tr_tombstones *stones)
 		if (has_agent_to_tell(&stones->items[i]) && left-- <= TR_MAX_TOMBSTONES)
 			stones->items[kept++] = stones->items[i];
 	stones->count = kept;
+	for (size_t i = 0; i < kept; i++)
+		stones->items[i].received_at = 0;
 	pthread_mutex_unlock(&stones->lock);
 }
 

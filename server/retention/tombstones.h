@@ -10,7 +10,7 @@
 
 struct tr_tombstone {
 	struct tr_session_key key;
-	uint64_t received_at; /* tells it from a session that began anew under its key */
+	uint64_t received_at; /* of the session that is being deleted; 0 once that is done */
 	bool removed;	      /* on request, so its agent must not send it again */
 };
 

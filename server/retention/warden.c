@@ -30,6 +30,7 @@ struct tr_warden {
 	struct tr_disposals disposals;
 	uint64_t verified_at_ms;
 	bool holds_any;
+	uint64_t refused_floor; /* as last logged */
 };
 
 static bool has_limits(const struct tr_limits *limits)
@@ -85,12 +86,28 @@ static bool has_verdict(const struct tr_survey *survey)
 	return false;
 }
 
+/* No deletion could meet such a floor, so a slip in its unit would cost every trace. */
+static uint64_t usable_floor(struct tr_warden *warden, uint64_t floor, uint64_t capacity)
+{
+	bool is_usable = floor == 0 || floor < capacity;
+
+	if (!is_usable && floor != warden->refused_floor)
+		tr_log_error(
+			"--min-free %s is ignored, as the output folder's file system holds only "
+			"%s; lower it",
+			tr_size_text(floor).text, tr_size_text(capacity).text);
+	warden->refused_floor = is_usable ? 0 : floor;
+	return is_usable ? floor : 0;
+}
+
 static struct tr_survey judge(struct tr_warden *warden, const struct tr_limits *limits, bool verify)
 {
 	struct tr_survey survey = tr_survey_take(warden->disposals.volume, verify);
+	struct tr_limits usable = *limits;
 
+	usable.min_free = usable_floor(warden, limits->min_free, survey.capacity);
 	survey.free_bytes = tr_count_add(survey.free_bytes, tr_disposals_bytes(&warden->disposals));
-	tr_policy_judge(survey.holdings, survey.count, limits, survey.free_bytes);
+	tr_policy_judge(survey.holdings, survey.count, &usable, survey.free_bytes);
 	return survey;
 }
 

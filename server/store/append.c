@@ -1,10 +1,10 @@
 #include "server/store/append.h"
 
+#include "common/base/clock.h"
 #include "common/io/fs.h"
 
 #include <errno.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MAX_PARTS 256
@@ -130,14 +130,6 @@ static uint64_t aligned_size(uint64_t offset, struct tr_sequence sequence)
 	return offset % page == 0 && size % page == 0 ? size : 0;
 }
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 static bool set_direct(struct tr_open_file *file, bool direct, struct tr_error *err)
 {
 	if (file->direct != direct && !tr_fs_set_direct(file->fd, file->path, direct, err))
@@ -150,7 +142,7 @@ static bool try_direct(struct tr_volume *volume, struct tr_open_file *file, uint
 		       struct tr_sequence sequence)
 {
 	uint64_t size = aligned_size(offset, sequence);
-	uint64_t began_ns = now_ns();
+	uint64_t began_ns = (uint64_t)tr_clock_ns(CLOCK_MONOTONIC);
 	struct tr_error err;
 
 	if (!tr_direct_is_advised(&volume->direct, size, began_ns))
@@ -161,7 +153,8 @@ static bool try_direct(struct tr_volume *volume, struct tr_open_file *file, uint
 
 	tr_blob_put(stage);
 	if (written)
-		tr_direct_note(&volume->direct, size, began_ns, now_ns(),
+		tr_direct_note(&volume->direct, size, began_ns,
+			       (uint64_t)tr_clock_ns(CLOCK_MONOTONIC),
 			       atomic_load(&volume->queued_bytes));
 	else if (err.code == EINVAL)
 		tr_direct_give_up(&volume->direct);

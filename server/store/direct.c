@@ -1,17 +1,16 @@
 #include "server/store/direct.h"
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
-
-#define NS_PER_SECOND UINT64_C(1000000000)
 
 /* Below this, a request to the disk costs more than a copy into the cache. */
 #define MIN_SIZE (64 * TR_KIB)
 
-#define SAMPLE_NS (NS_PER_SECOND / 10)
+#define SAMPLE_NS (TR_SECOND_NS / 10)
 #define CACHE_BYTES_PER_SECOND (512 * TR_MIB) /* about what the cache takes on one core */
 #define HARMFUL_BACKLOG (6 * TR_MIB)
-#define PAUSE_NS (10 * NS_PER_SECOND)
+#define PAUSE_NS (10 * TR_SECOND_NS)
 
 void tr_direct_init(struct tr_direct *direct)
 {
@@ -42,7 +41,7 @@ void tr_direct_note(struct tr_direct *direct, uint64_t size, uint64_t began_ns, 
 	direct->sample_ns += ended_ns - began_ns;
 	if (direct->sample_ns >= SAMPLE_NS) {
 		double rate =
-			(double)direct->sample_bytes * NS_PER_SECOND / (double)direct->sample_ns;
+			(double)direct->sample_bytes * TR_SECOND_NS / (double)direct->sample_ns;
 		if (rate < CACHE_BYTES_PER_SECOND && backlog >= HARMFUL_BACKLOG)
 			direct->paused_until_ns = ended_ns + PAUSE_NS;
 		direct->sample_bytes = direct->sample_ns = 0;

@@ -241,7 +241,8 @@ static bool append(struct tr_store *store, struct tr_stream *stream, const struc
 	if (record->kind == TR_RECORD_PACKET && record->packet.has_index != store->catalog->indexed)
 		return tr_fail(err, TR_FAULT_PROTOCOL,
 			       "packets have index entries unless they are of a snapshot");
-	if (!make_room(store, stream, record->payload.size, err))
+	/* What is written stays in its file, even if the limit has been lowered since. */
+	if (store->written_ahead == 0 && !make_room(store, stream, record->payload.size, err))
 		return false;
 	tr_changes_note_stream(store, stream);
 	if (store->written_ahead > 0)
