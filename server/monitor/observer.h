@@ -4,6 +4,8 @@
 #include "server/admin/clerk.h"
 #include "server/registry/connection.h"
 
+#define TR_OBSERVER_DESCRIPTORS ((uint64_t)8) /* with one scrape under way */
+
 struct tr_reading;
 
 /* Opens --metrics. Several relays may share a machine, so a default that is taken is a warning. */
