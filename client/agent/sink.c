@@ -1,5 +1,6 @@
 /* An outbox as its source sees it. Nothing here makes the traced host wait for the relay. */
 #include "client/agent/outbox_internal.h"
+#include "common/base/figures.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/units.h"
@@ -44,17 +45,41 @@ static void log_shedding(struct tr_outbox *outbox, bool shedding, enum tr_gap_re
 		return;
 	outbox->shedding = shedding;
 	if (!shedding)
-		tr_log_info("%s: the spool has room again", outbox->label);
+		tr_outbox_log(outbox, TR_LOG_INFO, "the spool has room again");
 	else if (reason == TR_GAP_SPOOL_FAILED)
-		tr_log_warning(
-			"%s: dropping packets, as the spool cannot be written; free some space "
-			"in %s. The relay will record the gap",
-			outbox->label, outbox->agent->settings.state);
+		tr_outbox_log(outbox, TR_LOG_WARNING,
+			      "dropping packets, as the spool cannot be written; free some space "
+			      "in %s. The relay will record the gap",
+			      outbox->agent->settings.state);
 	else
-		tr_log_warning(
-			"%s: dropping packets, as the spool is full at %s; restore the link to "
-			"the relay, or raise --spool-size. The relay will record the gap",
-			outbox->label, tr_size_text(outbox->agent->settings.spool_size).text);
+		tr_outbox_log(outbox, TR_LOG_WARNING,
+			      "dropping packets, as the spool is full at %s; restore the link to "
+			      "the relay, or raise --spool-size. The relay will record the gap",
+			      tr_size_text(outbox->agent->settings.spool_size).text);
+}
+
+static void count_packet(struct tr_outbox *outbox, const struct tr_packet *packet, bool passed)
+{
+	uint64_t bytes = packet->size + packet->padding;
+
+	outbox->tally.received_bytes += bytes;
+	tr_count(TR_RECEIVED_BYTES, bytes);
+	if (passed)
+		return;
+	outbox->tally.dropped_packets++;
+	tr_count(TR_DROPPED_PACKETS, 1);
+	tr_count(TR_DROPPED_BYTES, bytes);
+}
+
+static void time_batch(struct tr_outbox *outbox)
+{
+	struct tr_outbox_tally *tally = &outbox->tally;
+
+	tally->added_at_ms = tr_loop_now_ms(outbox->agent->loop);
+	if (tr_outbox_is_durable(outbox, tally->timed_batch)) {
+		tally->timed_batch = outbox->drafts.last_number;
+		tally->timed_at_ms = tally->added_at_ms;
+	}
 }
 
 static void add_record(struct tr_outbox *outbox, const struct tr_record *record)
@@ -65,8 +90,11 @@ static void add_record(struct tr_outbox *outbox, const struct tr_record *record)
 	bool passed = tr_shedder_pass(&outbox->shedder, record, TR_MAX(in_spool, in_memory), reason,
 				      &outbox->drafts);
 
-	if (record->kind == TR_RECORD_PACKET)
+	if (record->kind == TR_RECORD_PACKET) {
+		count_packet(outbox, &record->packet, passed);
 		log_shedding(outbox, !passed, reason);
+	}
+	time_batch(outbox);
 	tr_outbox_account(outbox);
 }
 
@@ -161,7 +189,7 @@ static struct tr_sink *open_sink(void *context, const char *peer,
 	tr_random(&id, sizeof(id));
 	struct tr_outbox *outbox =
 		tr_outbox_new(context, &id, tr_format("%s/%s", session->hostname, session->name));
-	tr_log_info("%s: session opened by %s", outbox->label, peer);
+	tr_outbox_log(outbox, TR_LOG_INFO, "session opened by %s", peer);
 	outbox->sink.ops = &ops;
 	outbox->has_source = true;
 	outbox->wants_sync = true;

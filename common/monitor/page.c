@@ -110,11 +110,12 @@ static tr_sample *read_open_page(int fd, const char *path, struct tr_error *err)
 
 tr_sample *tr_page_read(const char *path, struct tr_page_owner *owner, struct tr_error *err)
 {
-	int fd = tr_fs_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0, err);
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct flock lock = whole_file();
 
 	*owner = (struct tr_page_owner){ 0 };
 	if (fd < 0) {
+		tr_error_set_errno(err, "cannot open %s", path);
 		if (err->code == EACCES)
 			tr_error_advise(err,
 					"run this as the daemon's user, or choose another --state");

@@ -34,5 +34,5 @@ struct tr_page_owner {
 	pid_t pid; /* or 0 if it is in another namespace */
 };
 
-/* Sets `owner` even if this fails. A missing page has ENOENT in `err->code`. */
+/* Follows a link. Sets `owner` even if it fails. A missing page has ENOENT in `err->code`. */
 tr_sample *tr_page_read(const char *path, struct tr_page_owner *owner, struct tr_error *err);
