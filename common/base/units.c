@@ -15,19 +15,20 @@ struct unit {
 };
 
 static const struct unit size_units[] = {
-	{ { "B", "", "bytes" }, 1 },
-	{ { "KiB", "K", "KB" }, TR_KIB },
-	{ { "MiB", "M", "MB" }, TR_MIB },
-	{ { "GiB", "G", "GB" }, TR_GIB },
-	{ { "TiB", "T", "TB" }, (uint64_t)1024 * TR_GIB },
+	{ { "B", "", "byte", "bytes" }, 1 },
+	{ { "KiB", "K", "KB", "Ki" }, TR_KIB },
+	{ { "MiB", "M", "MB", "Mi" }, TR_MIB },
+	{ { "GiB", "G", "GB", "Gi" }, TR_GIB },
+	{ { "TiB", "T", "TB", "Ti" }, (uint64_t)1024 * TR_GIB },
 };
 
 static const struct unit duration_units[] = {
 	{ { "ms", "msec" }, 1 },
-	{ { "s", "sec", "second", "seconds" }, TR_SECOND_MS },
-	{ { "m", "min", "minute", "minutes" }, 60 * TR_SECOND_MS },
-	{ { "h", "hour", "hours" }, 3600 * TR_SECOND_MS },
+	{ { "s", "sec", "secs", "second", "seconds" }, TR_SECOND_MS },
+	{ { "m", "min", "mins", "minute", "minutes" }, 60 * TR_SECOND_MS },
+	{ { "h", "hr", "hrs", "hour", "hours" }, 3600 * TR_SECOND_MS },
 	{ { "d", "day", "days" }, 86400 * TR_SECOND_MS },
+	{ { "w", "week", "weeks" }, 604800 * TR_SECOND_MS },
 };
 
 /* Unicode has both a micro sign and a Greek mu. */
