@@ -98,6 +98,12 @@ TRACERELAY_API int tracerelay_flush(struct tracerelay_session *session, int time
  */
 TRACERELAY_API void tracerelay_close(struct tracerelay_session *session);
 
+/*
+ * The same, but as if the program had died: what was committed is delivered, and the session is
+ * marked as cut short. Whoever asked for a snapshot that ends so is told that it failed.
+ */
+TRACERELAY_API void tracerelay_abandon(struct tracerelay_session *session);
+
 /* Streams */
 
 enum tracerelay_clock {

@@ -82,8 +82,10 @@ static void finish(struct tr_ring *ring)
 {
 	struct tr_error why;
 
-	tr_error_set(&why, TR_FAULT_DAMAGED,
-		     "the program of '%s' ended before it gave the snapshot", ring->identity.name);
+	tr_error_set(
+		&why, TR_FAULT_DAMAGED,
+		"the program of '%s' ended, or gave up, before its snapshot was whole; see its log",
+		ring->identity.name);
 	tr_ring_file_retire(&ring->file);
 	detach(ring, &why);
 }

@@ -145,6 +145,16 @@ void tracerelay_close(struct tracerelay_session *session)
 	tr_lib_unlock();
 }
 
+/* The agent sees the program's lock go with the file. */
+void tracerelay_abandon(struct tracerelay_session *session)
+{
+	if (!session)
+		return;
+	tr_lib_lock();
+	free_session(session);
+	tr_lib_unlock();
+}
+
 static int check_holds_data(const struct tracerelay_session *session)
 {
 	if (session->identity.kind == TR_RING_ON_REQUEST)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from perf_rig import SEEK, await_end, mount_tracefs, read_events, spawn_perf, start_perf
+from rig import wait_for
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
@@ -104,3 +105,17 @@ def test_ordinary_user_gets_what_the_machine_allows(rig, bindir):
 ])
 def test_bad_option_is_named(rig, arguments, words):
     assert words in refusal(rig.host, *arguments, status=2)
+
+
+def test_snapshot_that_finds_no_room_fails_for_its_asker_too(rig):
+    relay = rig.relay()
+    agent = rig.agent(relay, "--allow-snapshot")
+    perf = start_perf(agent, "--flight-recorder", "-e", SEEK, "-p", 1)
+    wait_for(lambda: "takes snapshots" in relay.command("ls").stdout, "the agent's connection")
+    rig.run("mount", "-o", "remount,size=256K", "/dev/shm")
+    asked = relay.command("snapshot", "web1/kernel", check=False)
+    assert asked.returncode == 1 and "before its snapshot was whole" in asked.stderr
+    perf.wait_until(lambda: "has no room for a buffer" in perf.stderr, "it said why")
+    rig.run("mount", "-o", "remount,size=1G", "/dev/shm")
+    relay.command("snapshot", "web1/kernel")
+    perf.stop()

@@ -89,6 +89,9 @@ bool tr_perf_snapshot(struct tracerelay_session *recorder, const struct tr_perf_
 		trace.patient = tracerelay_flush(session, ATTACH_WAIT_MS) == 0;
 		write_copies(&trace, &counters->request, copies, begin_time);
 		*totals = tr_perf_trace_finish(&trace, end_time);
+	} else {
+		tracerelay_abandon(session);
+		trace.session = NULL;
 	}
 	tr_perf_trace_close(&trace);
 	for (size_t i = 0; i < counters->cpu_count; i++)

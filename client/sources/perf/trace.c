@@ -2,6 +2,7 @@
 
 #include "client/commands/call.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <errno.h>
 #include <string.h>
@@ -84,7 +85,7 @@ static void send_beacon(void *context, uint64_t time)
 	tracerelay_beacon(lane->outlet, time);
 }
 
-static bool open_outlet(struct tr_perf_lane *lane, struct tr_error *err)
+static bool open_outlet(struct tr_perf_lane *lane, bool is_snapshot, struct tr_error *err)
 {
 	char name[32];
 	const struct tracerelay_stream_options options = {
@@ -99,8 +100,14 @@ static bool open_outlet(struct tr_perf_lane *lane, struct tr_error *err)
 	int result = tracerelay_open_stream(lane->trace->session, &options, &lane->outlet);
 	if (tr_perf_check(result, err))
 		return true;
+	/* The library's remedy speaks of packets, which our user does not choose. */
 	if (result == -ENOSPC || result == -ENOMEM)
-		tr_error_advise(err, "a lower --buffer-size needs less");
+		tr_error_set(
+			err, TR_FAULT_SYSTEM,
+			"the rings' folder has no room for a buffer of %s for each CPU; make "
+			"room there, or choose another with --rings%s",
+			tr_size_text((uint64_t)options.packet_count * options.packet_size).text,
+			is_snapshot ? "" : ", or lower --buffer-size");
 	return false;
 }
 
@@ -128,7 +135,7 @@ bool tr_perf_trace_open(struct tr_perf_trace *trace, struct tracerelay_session *
 		lane->trace = trace;
 		tr_perf_stream_init(&lane->stream, schema, &origin.trace, cpu, begin_time,
 				    (struct tr_perf_sink){ send_packet, send_beacon, lane });
-		opened = open_outlet(lane, err);
+		opened = open_outlet(lane, counters->request.overwrite, err);
 	}
 	return opened;
 }
