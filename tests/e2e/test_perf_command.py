@@ -119,3 +119,12 @@ def test_snapshot_that_finds_no_room_fails_for_its_asker_too(rig):
     rig.run("mount", "-o", "remount,size=1G", "/dev/shm")
     relay.command("snapshot", "web1/kernel")
     perf.stop()
+
+
+def test_flight_recorder_that_could_not_hear_requests_does_not_start(rig):
+    agent = rig.agent(rig.relay())
+    # The leak checker cannot run under strace.
+    no_inotify = ["env", "ASAN_OPTIONS=detect_leaks=0", "strace", "-o/dev/null",
+                  "-einject=inotify_init1:error=EMFILE"]
+    perf = spawn_perf(agent, "--flight-recorder", "-F", 9, "--", "true", prefix=no_inotify)
+    assert perf.wait() == 1 and "fs.inotify.max_user_instances" in perf.stderr

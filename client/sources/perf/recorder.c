@@ -131,7 +131,7 @@ static bool open_session(struct recorder *recorder, struct tr_error *err)
 	if (settings->request.overwrite) {
 		recorder->flight_recorder = session;
 		recorder->waits[REQUESTS].fd = tracerelay_request_fd(session);
-		return true;
+		return tr_perf_check(recorder->waits[REQUESTS].fd, err);
 	}
 	recorder->progress = tr_alloc(recorder->counters.cpu_count, sizeof(*recorder->progress));
 	for (size_t i = 0; i < recorder->counters.cpu_count; i++)
