@@ -144,13 +144,29 @@ static char *path_of(const char *folder, const char *dot, const uint64_t id[2])
 	return path;
 }
 
+/* If the program has closed its standard output, what it prints must not land in the ring. */
+static int move_above_stdio(int fd)
+{
+	if (fd > STDERR_FILENO)
+		return fd;
+	int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	int cause = errno;
+
+	close(fd);
+	errno = cause;
+	return moved;
+}
+
 /* Agents see the file only once it is whole and locked. */
 static int create_through(struct tracerelay_session *session, const char *draft)
 {
 	session->fd = open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (session->fd < 0)
 		return tr_lib_fail_system(errno, "create a ring in", session->folder);
-	int result = fill_draft(session, draft);
+	session->fd = move_above_stdio(session->fd);
+	int result = session->fd < 0
+			     ? tr_lib_fail_system(errno, "create a ring in", session->folder)
+			     : fill_draft(session, draft);
 	if (result != 0)
 		unlink(draft);
 	return result;

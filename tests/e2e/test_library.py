@@ -265,6 +265,12 @@ def test_other_files_in_the_folder_are_left_alone(rig, relay, ringer):
     assert "upgrade the agent" in agent.log and precious.read_bytes() == before
 
 
+def test_program_with_a_closed_output_does_not_print_into_its_ring(rig, relay, program):
+    rig.run("sh", "-c", f"echo emit 10 | {program} test streaming 64 >&-")
+    rig.agent(relay).flush()
+    assert_ticks(relay.ticks(), {"tick": 10})
+
+
 def test_full_folder_is_an_error_and_no_crash(rig, program):
     rig.run("mount", "-o", "remount,size=1M", "/dev/shm")
     failure = rig.run(program, "test", "streaming", 65536, check=False)
