@@ -15,6 +15,7 @@
 
 #define NOT_GIVEN UINT64_MAX
 #define DEFAULT_FREQUENCY 999 /* not 1000, which would keep step with timers */
+#define MAX_STRAY_WORDS 64
 #define MAX_SIZE TR_GIB
 #define MIN_BUFFER_SIZE (4 * TR_PERF_PACKET_SIZE)
 #define MIN_FLUSH_MS 10
@@ -100,6 +101,20 @@ static bool choose_events(const struct choices *choices, struct tr_perf_schema *
 		       "name the events to record, as in -e sched:sched_switch or -e cpu-clock");
 }
 
+/* Habits from perf itself, which has subcommands and needs no `--`. */
+static bool refuse_word(const char *word, struct tr_error *err)
+{
+	const char *remedy = "put -- before a command to trace";
+
+	if (!word)
+		return true;
+	if (strcmp(word, "record") == 0)
+		remedy = "leave it out";
+	else if (strcmp(word, "list") == 0)
+		remedy = "/sys/kernel/tracing/available_events lists the tracepoints";
+	return tr_fail(err, TR_FAULT_USAGE, "unexpected word '%s'; %s", word, remedy);
+}
+
 /* Returns how many words come before the command. */
 static int split_off_command(int argc, char **argv, char ***command)
 {
@@ -151,6 +166,8 @@ int tr_perf_command(int argc, char **argv)
 	};
 	const struct tr_usage usage = {
 		.command = "tracerelay perf",
+		.operand_count = MAX_STRAY_WORDS,
+		.optional_operands = MAX_STRAY_WORDS,
 		.tail = "[-- COMMAND [ARGUMENT...]]",
 		.description =
 			"Sends the kernel's events through this machine's agent, as a CTF "
@@ -161,17 +178,19 @@ int tr_perf_command(int argc, char **argv)
 		.options = options,
 		.section = "perf",
 	};
+	const char *stray_words[MAX_STRAY_WORDS] = { 0 };
 	struct tr_error err;
 	int status = EXIT_SUCCESS;
 
 	argc = split_off_command(argc, argv, &settings.command);
-	if (!tr_options_parse(&usage, argc, argv, NULL, &status))
+	if (!tr_options_parse(&usage, argc, argv, stray_words, &status))
 		return status;
 	if (!tr_name_check("session name", settings.name, TR_MAX_NAME, &err)) {
 		tr_log_error("--name: %s", err.text);
 		return TR_EXIT_USAGE;
 	}
-	if (choose_target(&choices, &settings, &err) && choose_sizes(&choices, &settings, &err) &&
+	if (refuse_word(stray_words[0], &err) && choose_target(&choices, &settings, &err) &&
+	    choose_sizes(&choices, &settings, &err) &&
 	    choose_events(&choices, &schema, &settings.request, &err)) {
 		status = tr_perf_record(&settings);
 	} else {

@@ -61,6 +61,8 @@ def test_each_missing_thing_is_named_with_its_remedy(rig):
     for typed in "sched:sched_swich", "sched_switch":
         text = refusal(host, "-e", typed, status=2)
         assert f"unknown event '{typed}'" in text and "did you mean 'sched:sched_switch'" in text
+    assert "did you mean 'sched:*'" in refusal(host, "-e", "sched", status=2)
+    assert "cpu-clock in place of a hardware" in refusal(host, "-e", "branch-misses", status=2)
     assert "unknown event 'nothing:*'" in refusal(host, "-e", f"{SEEK},nothing:*", status=2)
     assert "there is no process 99999" in refusal(host, "-e", SEEK, "-p", 99999, status=2)
     assert "no agent is running; start one with 'tracerelay agent'" in refusal(host, "-e", SEEK)
@@ -94,6 +96,8 @@ def test_ordinary_user_gets_what_the_machine_allows(rig, bindir):
 
 @pytest.mark.parametrize("arguments, words", [
     ([], "name the events to record"),
+    (["-F", 9, "sleep", 1], "'sleep'; put -- before a command"),
+    (["record", "-F", 9], "'record'; leave it out"),
     (["-F", 0], "--frequency must be from 1 to"),
     (["-F", 10**9], "kernel.perf_event_max_sample_rate"),
     (["-F", 9, "-p", "1,x"], "--pid takes process ids"),

@@ -83,6 +83,16 @@ static bool add_tracepoint(struct tr_perf_schema *schema, const struct tracefs *
 	return parsed;
 }
 
+static void offer_system_of(struct tr_nearest *nearest, const char *name)
+{
+	char *system = tr_strndup(name, strcspn(name, ":"));
+	char *glob = tr_format("%s:*", system);
+
+	tr_nearest_offer_as(nearest, system, glob);
+	free(glob);
+	free(system);
+}
+
 static bool fail_unknown(const struct tracefs *tracefs, const char *pattern, struct tr_error *err)
 {
 	struct tr_nearest nearest = { .wanted = pattern };
@@ -92,10 +102,14 @@ static bool fail_unknown(const struct tracefs *tracefs, const char *pattern, str
 	for (size_t i = 0; i < tracefs->count; i++) {
 		const char *name = tracefs->names[i];
 		tr_nearest_offer_as(&nearest, has_system ? name : strchr(name, ':') + 1, name);
+		if (!has_system)
+			offer_system_of(&nearest, name);
 	}
 	tr_error_set(err, TR_FAULT_USAGE, "unknown event '%s': it matches nothing in %s/" LIST_FILE,
 		     pattern, tracefs->folder);
-	tr_nearest_advise(&nearest, err);
+	if (!tr_nearest_advise(&nearest, err))
+		tr_error_advise(err,
+				"choose from there, or cpu-clock in place of a hardware counter");
 	return false;
 }
 
