@@ -179,13 +179,9 @@ static void on_listed(void *context, struct tr_lttng_sessions sessions,
 /* LTTng adds the date to the name that it is given, so this does too. */
 static void ask_recorder(const struct tr_recorder *recorder, struct attempt *attempt)
 {
-	char date[sizeof("-20300131-235959")] = "";
-	time_t now = time(NULL);
-	struct tm calendar;
+	char *name =
+		tr_format("%s-%s", attempt->label, tr_session_time_text((uint64_t)time(NULL)).text);
 
-	if (localtime_r(&now, &calendar))
-		strftime(date, sizeof(date), "-%Y%m%d-%H%M%S", &calendar);
-	char *name = tr_format("%s%s", attempt->label, date);
 	recorder->take(recorder->context, name, on_recorded, attempt);
 	free(name);
 }

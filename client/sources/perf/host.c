@@ -1,5 +1,6 @@
 #include "client/sources/perf/host.h"
 
+#include "common/base/clock.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "common/io/fs.h"
@@ -15,7 +16,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define SECOND_NS 1000000000
 #define READ_SIZE (4 * TR_KIB)
 #define MAX_CPU 65535
 #define SHORTEST_SLICE_NS 100000
@@ -118,14 +118,6 @@ void tr_perf_list_threads(int process, struct tr_perf_ids *threads)
 	list_numbered(path, threads);
 }
 
-static int64_t read_clock(clockid_t clock)
-{
-	struct timespec time;
-
-	clock_gettime(clock, &time);
-	return (int64_t)time.tv_sec * SECOND_NS + time.tv_nsec;
-}
-
 static int64_t read_namespace_offset(void)
 {
 	char *text = tr_perf_read("/proc/self/timens_offsets");
@@ -133,7 +125,7 @@ static int64_t read_namespace_offset(void)
 	int64_t offset = 0;
 
 	if (at) {
-		offset = strtoll(at + strlen("monotonic"), &at, 10) * SECOND_NS;
+		offset = strtoll(at + strlen("monotonic"), &at, 10) * TR_SECOND_NS;
 		offset += strtoll(at, NULL, 10);
 	}
 	free(text);
@@ -148,7 +140,7 @@ uint64_t tr_perf_now(void)
 	if (!known)
 		namespace_offset = read_namespace_offset();
 	known = true;
-	return (uint64_t)(read_clock(CLOCK_MONOTONIC) - namespace_offset);
+	return (uint64_t)(tr_clock_ns(CLOCK_MONOTONIC) - namespace_offset);
 }
 
 /* The measurement that took the least time was the least disturbed. */
@@ -159,7 +151,7 @@ static int64_t measure_clock_offset(void)
 
 	for (int i = 0; i < OFFSET_MEASUREMENTS; i++) {
 		uint64_t before = tr_perf_now();
-		int64_t wall = read_clock(CLOCK_REALTIME);
+		int64_t wall = tr_clock_ns(CLOCK_REALTIME);
 		uint64_t taken = tr_perf_now() - before;
 
 		if (taken < shortest) {

@@ -1,5 +1,6 @@
 #include "client/sources/perf/metadata.h"
 
+#include "common/base/clock.h"
 #include "common/base/text.h"
 
 #include <inttypes.h>
@@ -7,7 +8,6 @@
 
 /* Raised when a reader of the events would have to change. */
 #define FORMAT_VERSION 1
-#define SECOND_NS 1000000000
 
 static const char types[] =
 	"/* CTF 1.8 */\n\n"
@@ -109,7 +109,7 @@ static void print_trace(FILE *to, const struct tr_perf_origin *origin)
 /* LTTng's clock, by name and UUID. A viewer merges it with LTTng's only if it is absolute. */
 static void print_clock(FILE *to, const struct tr_perf_origin *origin)
 {
-	int64_t fraction = (origin->clock_offset_ns % SECOND_NS + SECOND_NS) % SECOND_NS;
+	int64_t fraction = (origin->clock_offset_ns % TR_SECOND_NS + TR_SECOND_NS) % TR_SECOND_NS;
 
 	fputs("clock {\n", to);
 	print_text(to, "name", "monotonic");
@@ -117,9 +117,9 @@ static void print_clock(FILE *to, const struct tr_perf_origin *origin)
 		print_text(to, "uuid", origin->boot_id);
 	print_text(to, "description", "Monotonic Clock");
 	fprintf(to,
-		"\tfreq = %d;\n\toffset_s = %" PRId64 ";\n\toffset = %" PRId64 ";\n"
+		"\tfreq = %" PRId64 ";\n\toffset_s = %" PRId64 ";\n\toffset = %" PRId64 ";\n"
 		"\tabsolute = true;\n};\n\n",
-		SECOND_NS, (origin->clock_offset_ns - fraction) / SECOND_NS, fraction);
+		TR_SECOND_NS, (origin->clock_offset_ns - fraction) / TR_SECOND_NS, fraction);
 }
 
 /* Readers take one `_` off each name, which lets a field be called `align` or `event`. */
