@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import signal
 import struct
 
 import pytest
@@ -130,6 +131,16 @@ def test_a_corrupt_trace_ends_only_its_viewer(rig, relay):
     assert "events_0" in failure(relay.command("watch", "cut", check=False))
     assert 'text = "good"' in relay.command("watch", "good").stdout
     assert "holds no CTF trace" in failure(relay.command("watch", relay.state, check=False))
+
+
+def test_forever_outlasts_sessions_and_a_crash_is_explained(relay):
+    watch = Watch(viewer_of(relay), "run*", "--forever", "--json", ready="waiting for")
+    for count in (1, 2):
+        store(relay, f"run{count}", packet(1000 * count, (0, b"a\0")))
+        watch.wait_for_lines(count, type="session_end")
+    assert [line["session"] for line in watch.lines(type="event")] == ["run1", "run2"]
+    watch.process.send_signal(signal.SIGABRT)
+    assert watch.process.wait() == 1 and "crashed while decoding" in watch.process.stderr
 
 
 def test_ctf_2_needs_a_newer_library(rig, relay):
