@@ -13,6 +13,7 @@
 #include "server/ingest/plain.h"
 #include "server/ingest/restore.h"
 #include "server/live/live.h"
+#include "server/monitor/observer.h"
 #include "server/registry/account.h"
 #include "server/retention/warden.h"
 #include "server/store/volume.h"
@@ -60,6 +61,7 @@ static bool open_output(struct tr_server *server, uint64_t descriptors, struct t
 {
 	const struct tr_settings *settings = &server->settings;
 
+	descriptors -= TR_MIN(descriptors / 2, 2 * TR_OBSERVER_DESCRIPTORS);
 	/* The other half of the descriptors is for connections, viewers and the relay's own. */
 	server->volume =
 		tr_volume_open(settings->output, server->registry, settings->group_by_session,
@@ -172,10 +174,11 @@ static bool run(struct relay *relay, struct tr_error *err)
 
 	relay->descriptors = tr_process_prepare();
 	if ((server->settings.state && !open_state(relay, err)) ||
-	    !open_ports(&server->settings, err) || !open_output(server, relay->descriptors, err))
+	    !open_ports(&server->settings, err) || !tr_observer_open_port(&server->settings, err) ||
+	    !open_output(server, relay->descriptors, err))
 		return false;
 	tr_threads_prepare(server);
-	bool serving = start_serving(relay, err);
+	bool serving = start_serving(relay, err) && tr_observer_start(server, err);
 	if (serving)
 		tr_loop_post(server->loops[0], &first_turn);
 	tr_threads_run(server, !serving);
@@ -184,6 +187,7 @@ static bool run(struct relay *relay, struct tr_error *err)
 
 static void release(struct relay *relay)
 {
+	tr_observer_stop(relay->server.observer);
 	if (relay->lttng)
 		tr_lttng_port_free(relay->lttng);
 	if (relay->gate)
@@ -214,6 +218,7 @@ int main(int argc, char **argv)
 		tr_settings_source_free(relay.source);
 		return status;
 	}
+	tr_log_set_format(relay.server.settings.log_format);
 	if (!tr_daemon_begin(&relay.daemon, &relay.server.settings, &err)) {
 		tr_log_error("%s", err.text);
 		tr_settings_source_free(relay.source);

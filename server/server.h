@@ -17,5 +17,6 @@ struct tr_server {
 	struct tr_registry *registry;
 	struct tr_volume *volume;
 	struct tr_warden *warden;
+	struct tr_observer *observer;
 	struct tr_peers *peers; /* NULL without a state folder */
 };

@@ -7,6 +7,7 @@
 #include "common/io/live_port.h"
 #include "common/io/lttng_port.h"
 #include "common/io/state.h"
+#include "common/monitor/monitor.h"
 #include "proto/link.h"
 #include "server/compat/environment.h"
 
@@ -23,6 +24,8 @@ struct given {
 	const char *data;
 	const char *live;
 	bool group_by_host;
+	const char *metrics;
+	const char *log_format;
 };
 
 struct tr_settings_source {
@@ -43,6 +46,7 @@ static bool resolve_ports(struct tr_settings *settings, const struct given *give
 			  struct tr_error *err)
 {
 	bool fixed = !settings->dynamic_ports;
+	const char *metrics = settings->as_lttng_relayd ? "off" : "127.0.0.1";
 
 	if (!tr_port_parse(given->link, TR_LINK_PORT, "--listen", &settings->link, err) ||
 	    !tr_port_parse(given->control, fixed ? TR_LTTNG_CONTROL_PORT : 0, "-C",
@@ -50,6 +54,10 @@ static bool resolve_ports(struct tr_settings *settings, const struct given *give
 	    !tr_port_parse(given->data, fixed ? TR_LTTNG_DATA_PORT : 0, "-D", &settings->data,
 			   err) ||
 	    !tr_port_parse(given->live, fixed ? TR_LIVE_PORT : 0, "-L", &settings->live, err))
+		return false;
+	settings->metrics_were_chosen = given->metrics != NULL;
+	if (!tr_port_parse(given->metrics ? given->metrics : metrics, TR_RELAY_METRICS_PORT,
+			   "--metrics", &settings->metrics, err))
 		return false;
 	if (settings->control.enabled != settings->data.enabled)
 		return tr_fail(err, TR_FAULT_USAGE, "plain LTTng producers need both -C and -D");
@@ -71,7 +79,8 @@ static bool resolve(struct tr_settings *settings, const struct given *given, str
 	int outside_files =
 		!!outside->certificate + !!outside->key + !!outside->authority + !!outside->roles;
 
-	if (!resolve_ports(settings, given, err))
+	if (!resolve_ports(settings, given, err) ||
+	    !tr_log_format_parse(given->log_format, &settings->log_format, err))
 		return false;
 	if (outside_files != 0 && outside_files != 4)
 		return tr_fail(err, TR_FAULT_USAGE,
@@ -112,6 +121,10 @@ static struct tr_kept_options *parse_options(struct tr_settings *settings, struc
 		{ "live-port", 'L', "URL",
 		  "stock live viewers, or 'off'\n(default: tcp://127.0.0.1:5344)",
 		  .text = &given->live },
+		{ "metrics", 0, "HOST:PORT",
+		  "serves /metrics, /healthz and /readyz, or 'off'\n(default: 127.0.0.1:5380, if "
+		  "it is free)",
+		  .text = &given->metrics },
 		{ "live-hold", 0, NULL,
 		  "hold a viewer's poll until there is news: less delay\non a terminal, more into "
 		  "a pipe",
@@ -166,6 +179,7 @@ static struct tr_kept_options *parse_options(struct tr_settings *settings, struc
 		  .flag = &settings->dynamic_ports },
 		{ "group", 'g', "NAME", "may use LTTng's health socket (default: tracing)",
 		  .text = &settings->health_group },
+		TR_LOG_FORMAT_OPTION(&given->log_format),
 		{ "verbose", 'v', NULL, "log more", .flag = &settings->verbose,
 		  .reloadable = true },
 		{ 0 },
@@ -179,7 +193,7 @@ static struct tr_kept_options *parse_options(struct tr_settings *settings, struc
 			"SIGHUP reloads --verbose, --live-hold, the limits on what is kept and an\n"
 			"outside authority's files.\n"
 			"Under the name lttng-relayd, -C and -D are on by default and "
-			"--listen is off.",
+			"--listen and\n--metrics are off.",
 		.options = options,
 		.section = "relayd",
 		.strict = true,
@@ -192,9 +206,9 @@ static struct tr_kept_options *parse_options(struct tr_settings *settings, struc
 
 static struct tr_settings_source *new_source(bool as_lttng_relayd)
 {
-	static const struct given own = { "*", "off", "off", "127.0.0.1", false };
+	static const struct given own = { "*", "off", "off", "127.0.0.1", .group_by_host = false };
 	static const struct given lttng_relayd = { "off", "0.0.0.0", "0.0.0.0", "localhost",
-						   false };
+						   .group_by_host = false };
 	struct tr_settings_source *source = tr_new(struct tr_settings_source);
 
 	source->given = as_lttng_relayd ? lttng_relayd : own;

@@ -1,6 +1,7 @@
 /* tracerelayd's options. */
 #pragma once
 
+#include "common/base/log.h"
 #include "common/io/listener.h"
 #include "server/retention/policy.h"
 
@@ -32,6 +33,9 @@ struct tr_settings {
 	struct tr_port control;
 	struct tr_port data;
 	struct tr_port live;
+	struct tr_port metrics;
+	bool metrics_were_chosen;
+	enum tr_log_format log_format;
 	uint64_t threads;
 	uint64_t buffer_memory;
 	struct tr_limits limits;

@@ -1,5 +1,7 @@
 #include "common/io/fs.h"
 
+#include "common/base/clock.h"
+#include "common/base/figures.h"
 #include "common/base/memory.h"
 
 #include <dirent.h>
@@ -92,8 +94,12 @@ bool tr_fs_resize(int fd, const char *path, uint64_t size, struct tr_error *err)
 	return ftruncate(fd, (off_t)size) == 0 || tr_fail_errno(err, "cannot resize %s", path);
 }
 
-static bool judge_sync(int status, const char *path, struct tr_error *err)
+static bool run_sync(int (*sync)(int fd), int fd, const char *path, struct tr_error *err)
 {
+	int64_t began_at_ns = tr_clock_ns(CLOCK_MONOTONIC);
+	int status = sync(fd);
+
+	tr_count_sync((uint64_t)(tr_clock_ns(CLOCK_MONOTONIC) - began_at_ns));
 	if (status == 0)
 		return true;
 	tr_error_set_errno(err, "cannot sync %s", path);
@@ -105,7 +111,7 @@ bool tr_fs_sync(int fd, const char *path, struct tr_error *err)
 {
 	struct stat status;
 
-	if (!judge_sync(fdatasync(fd), path, err))
+	if (!run_sync(fdatasync, fd, path, err))
 		return false;
 	if (fstat(fd, &status) == 0 && status.st_nlink == 0)
 		return tr_fail(err, TR_FAULT_DAMAGED, "%s was deleted while in use", path);
@@ -115,7 +121,7 @@ bool tr_fs_sync(int fd, const char *path, struct tr_error *err)
 bool tr_fs_sync_folder(int at, const char *path, struct tr_error *err)
 {
 	int fd = open_following(at, path, O_RDONLY | O_DIRECTORY, 0, err);
-	bool synced = fd >= 0 && judge_sync(fsync(fd), path, err);
+	bool synced = fd >= 0 && run_sync(fsync, fd, path, err);
 
 	tr_fs_close(fd);
 	return synced;

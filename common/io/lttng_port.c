@@ -108,8 +108,9 @@ static bool supply(struct peer *peer, enum tr_lttng_step step, const struct tr_l
 		result =
 			tr_socket_read(peer->socket, need->payload, need->size, need->filled, &err);
 	if (result == TR_IO_END || result == TR_IO_FAILED) {
-		tr_log_debug("LTTng connection from %s: %s", tr_socket_peer(peer->socket),
-			     err.text);
+		tr_log_about((struct tr_subject){ .address = tr_socket_peer(peer->socket) },
+			     TR_LOG_DEBUG, "LTTng connection from %s: %s",
+			     tr_socket_peer(peer->socket), err.text);
 		tr_lttng_end_input(peer->connection);
 	}
 	return result != TR_IO_AGAIN;
@@ -152,7 +153,8 @@ static void serve(void *context)
 	enum tr_lttng_step step = translate(peer, &need, &err);
 	tr_socket_allow_delay(peer->socket, tr_lttng_allowed_delay_ms(peer->connection));
 	if (step == TR_LTTNG_FAILED)
-		tr_log_warning("%s", err.text);
+		tr_log_about((struct tr_subject){ .address = tr_socket_peer(peer->socket) },
+			     TR_LOG_WARNING, "%s", err.text);
 	if (step == TR_LTTNG_PAUSED)
 		keep_time(peer);
 	else if (step == TR_LTTNG_MOVE)

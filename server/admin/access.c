@@ -18,6 +18,7 @@ static const struct rule {
 	{ TRACERELAY__MESSAGE__BODY_SUBSCRIBE, VIEWER | ADMIN, "follow a session" },
 	{ TRACERELAY__MESSAGE__BODY_LIST_FILES, VIEWER | ADMIN, "pull a session" },
 	{ TRACERELAY__MESSAGE__BODY_LIST_ACTIVITY, VIEWER | ADMIN, "list a session's activity" },
+	{ TRACERELAY__MESSAGE__BODY_READ_COUNTERS, VIEWER | ADMIN, "read the counters" },
 	{ TRACERELAY__MESSAGE__BODY_READ_CLOCK, TRACER | VIEWER | ADMIN, "ask for the time" },
 	{ TRACERELAY__MESSAGE__BODY_PRESENCE, TRACER, "act as an agent" },
 	{ TRACERELAY__MESSAGE__BODY_SNAPSHOT_RESULT, TRACER, "act as an agent" },

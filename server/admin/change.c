@@ -26,7 +26,7 @@ static bool save(const struct tr_change *change, const struct tr_roster *roster,
 	if (tr_roster_save(roster, change->server->settings.state, err))
 		return true;
 	tr_error_advise(err, "make room in the relay's state folder, or mend it, and try again");
-	tr_log_error("%s: %s", change->sender, err->text);
+	tr_log_about(tr_caller_subject(&change->sender, NULL), TR_LOG_ERROR, "%s", err->text);
 	return false;
 }
 
@@ -51,9 +51,9 @@ static bool invite(struct tr_change *change, struct tr_roster *roster, struct tr
 	if (!peer || !save(change, roster, err))
 		return false;
 
-	tr_log_info("%s invited %s as %s%s%s", change->sender, peer->name,
-		    tr_role_name(request->role), *invitation.hosts.text ? " of " : "",
-		    invitation.hosts.text);
+	tr_audit(tr_caller_subject(&change->sender, NULL), "invite", "%s invited %s as %s%s%s",
+		 change->sender.name, peer->name, tr_role_name(request->role),
+		 *invitation.hosts.text ? " of " : "", invitation.hosts.text);
 	change->token = tr_token_text(&token);
 	tracerelay__invited__init(&change->invited);
 	change->invited.token = change->token.text;
@@ -98,8 +98,9 @@ static bool enrol(struct tr_change *change, struct tr_roster *roster, EVP_PKEY *
 		return false;
 	reply_joined(change, peer, key);
 	if (!is_retry) {
-		tr_log_info("%s joined as %s, from %s", peer->name, tr_role_name(peer->role),
-			    change->sender);
+		tr_audit((struct tr_subject){ peer->name, change->sender.address.text, NULL },
+			 "join", "%s joined as %s, from %s", peer->name, tr_role_name(peer->role),
+			 change->sender.address.text);
 		tr_peers_replace(change->server->peers, roster);
 	}
 	return true;
@@ -122,7 +123,8 @@ static bool revoke_peer(struct tr_change *change, struct tr_roster *roster, stru
 
 	if (!peer)
 		return false;
-	tr_log_info("%s revoked %s", change->sender, peer->name);
+	tr_audit(tr_caller_subject(&change->sender, NULL), "revoke", "%s revoked %s",
+		 change->sender.name, peer->name);
 	bool saved = save(change, roster, err);
 	if (!saved)
 		tr_error_prefix(err, "'%s' is cut off, but only until the relay restarts",
@@ -154,5 +156,4 @@ void tr_change_free(struct tr_change *change)
 {
 	tr_message_free(change->request);
 	tr_buffer_free(&change->certificates);
-	free(change->sender);
 }

@@ -3,6 +3,7 @@
 
 #include "server/admin/authority.h"
 #include "server/admin/peers.h"
+#include "server/registry/connection.h"
 #include "server/server.h"
 
 /* Its owner sets the first four fields and zeroes the rest. The reply points into it. */
@@ -10,7 +11,7 @@ struct tr_change {
 	const struct tr_server *server;
 	const struct tr_authority *authority;
 	Tracerelay__Message *request;
-	char *sender;
+	struct tr_caller sender; /* of a Join, only the address */
 
 	Tracerelay__Message reply;
 	Tracerelay__Invited invited;
@@ -24,7 +25,7 @@ struct tr_change {
 /* Saves the new table, puts it into force and fills in the reply. It cuts no connection. */
 bool tr_change_make(struct tr_change *change, struct tr_error *err) TR_MUST_CHECK;
 
-/* Frees what it holds, the request and the sender too. */
+/* Frees what it holds, the request too. */
 void tr_change_free(struct tr_change *change);
 
 /* The relay's clock, by which tokens expire, in milliseconds since 1970. */

@@ -161,8 +161,8 @@ static bool check_join(struct tr_clerk *clerk, const Tracerelay__Join *join, str
 }
 
 struct tr_errand *tr_clerk_submit(struct tr_clerk *clerk, struct tr_frame *frame,
-				  const char *sender, tr_errand_callback *callback, void *context,
-				  struct tr_error *err)
+				  const struct tr_caller *sender, tr_errand_callback *callback,
+				  void *context, struct tr_error *err)
 {
 	if (!clerk->authority) {
 		tr_error_set(
@@ -182,7 +182,7 @@ struct tr_errand *tr_clerk_submit(struct tr_clerk *clerk, struct tr_frame *frame
 	errand->change.server = clerk->server;
 	errand->change.authority = clerk->authority;
 	errand->change.request = frame->message;
-	errand->change.sender = tr_strdup(sender);
+	errand->change.sender = *sender;
 	errand->callback = callback;
 	errand->context = context;
 	frame->message = NULL;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/io/channel.h"
+#include "server/registry/connection.h"
 #include "server/server.h"
 
 struct tr_clerk;
@@ -32,8 +33,8 @@ typedef void tr_errand_callback(void *context, const Tracerelay__Message *reply,
  * NULL for a request that is refused at once.
  */
 struct tr_errand *tr_clerk_submit(struct tr_clerk *clerk, struct tr_frame *frame,
-				  const char *sender, tr_errand_callback *callback, void *context,
-				  struct tr_error *err);
+				  const struct tr_caller *sender, tr_errand_callback *callback,
+				  void *context, struct tr_error *err);
 
 /* The work goes on, but the callback will not run. Accepts NULL. */
 void tr_errand_abandon(struct tr_errand *errand);

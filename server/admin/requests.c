@@ -8,6 +8,7 @@
 #include "server/admin/access.h"
 #include "server/admin/change.h"
 #include "server/admin/listing.h"
+#include "server/monitor/observer.h"
 #include "server/retention/warden.h"
 
 #define MAX_UNSENT (64 * TR_KIB) /* past this, no request is read until the peer reads */
@@ -27,6 +28,7 @@ struct service {
 	struct tr_inspection *inspection;
 	struct tr_round *round;
 	struct tr_petition *petition;
+	struct tr_reading *reading;
 };
 
 struct tally {
@@ -109,6 +111,7 @@ static void on_errand_done(void *context, const Tracerelay__Message *reply,
 	service->inspection = NULL;
 	service->round = NULL;
 	service->petition = NULL;
+	service->reading = NULL;
 	if (reply)
 		tr_channel_send(service->channel, reply);
 	else
@@ -143,8 +146,9 @@ static bool ask_for_snapshots(struct service *service, const Tracerelay__Snapsho
 	service->round =
 		tr_switchboard_ask(service->switchboard, request, on_errand_done, service, err);
 	if (service->round)
-		tr_log_info("%s asks for a snapshot of %s/%s", tr_client_label(service->client),
-			    request->agent, request->session);
+		tr_audit(tr_caller_subject(tr_client_caller(service->client), NULL), "snapshot",
+			 "%s asks for a snapshot of %s/%s", tr_client_label(service->client),
+			 request->agent, request->session);
 	return service->round != NULL;
 }
 
@@ -168,6 +172,10 @@ static bool dispatch(struct service *service, struct tr_frame *frame, struct tr_
 		service->inspection = tr_inspector_submit(
 			service->inspector, caller, frame->message, on_errand_done, service, err);
 		return service->inspection != NULL;
+	case TRACERELAY__MESSAGE__BODY_READ_COUNTERS:
+		service->reading = tr_observer_submit(service->server->observer, caller,
+						      on_errand_done, service);
+		return true;
 	case TRACERELAY__MESSAGE__BODY_READ_CLOCK:
 		send_time(service);
 		return true;
@@ -187,9 +195,8 @@ static bool dispatch(struct service *service, struct tr_frame *frame, struct tr_
 		return service->petition != NULL;
 	case TRACERELAY__MESSAGE__BODY_INVITE:
 	case TRACERELAY__MESSAGE__BODY_REVOKE:
-		service->errand =
-			tr_clerk_submit(service->clerk, frame, tr_client_label(service->client),
-					on_errand_done, service, err);
+		service->errand = tr_clerk_submit(service->clerk, frame, caller, on_errand_done,
+						  service, err);
 		return service->errand != NULL;
 	default:
 		tr_error_from_message(err, frame->message);
@@ -221,7 +228,7 @@ static void on_ready(void *context)
 
 	for (int i = 0; i < REQUESTS_PER_TURN; i++) {
 		if (service->errand || service->inspection || service->round || service->petition ||
-		    tr_channel_unsent(service->channel) > MAX_UNSENT)
+		    service->reading || tr_channel_unsent(service->channel) > MAX_UNSENT)
 			return;
 		enum tr_io result = tr_channel_receive(service->channel, &frame, &err);
 		if (result == TR_IO_AGAIN)
@@ -244,6 +251,7 @@ static void on_closed(void *context)
 	tr_inspection_abandon(service->inspection);
 	tr_round_abandon(service->round);
 	tr_petition_abandon(service->petition);
+	tr_reading_abandon(service->reading);
 	tr_line_close(service->line);
 	free(service);
 }

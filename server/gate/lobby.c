@@ -1,5 +1,6 @@
 #include "server/gate/lobby.h"
 
+#include "common/base/figures.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/io/tls.h"
@@ -74,10 +75,12 @@ static void log_refusal(const struct stranger *stranger, const struct tr_error *
 {
 	struct tr_lobby *lobby = stranger->lobby;
 
+	tr_count(TR_REFUSED_CONNECTIONS, 1);
 	if (lobby->refusals++ == 0)
 		tr_timer_start(lobby->period, PERIOD_MS);
 	if (lobby->refusals <= LINES_PER_PERIOD)
-		tr_log_warning("refused a connection from %s: %s", address_of(stranger), why->text);
+		tr_log_about((struct tr_subject){ .address = address_of(stranger) }, TR_LOG_WARNING,
+			     "refused a connection from %s: %s", address_of(stranger), why->text);
 }
 
 static void refuse(struct stranger *stranger, const struct tr_error *why)
@@ -110,8 +113,11 @@ static void on_joined(void *context, const Tracerelay__Message *reply, const str
 
 static bool start_join(struct stranger *stranger, struct tr_frame *frame, struct tr_error *err)
 {
-	stranger->errand = tr_clerk_submit(stranger->lobby->door->clerk, frame,
-					   address_of(stranger), on_joined, stranger, err);
+	struct tr_caller caller = { 0 };
+
+	tr_text_print(caller.address.text, sizeof(caller.address.text), "%s", address_of(stranger));
+	stranger->errand = tr_clerk_submit(stranger->lobby->door->clerk, frame, &caller, on_joined,
+					   stranger, err);
 	return stranger->errand != NULL;
 }
 

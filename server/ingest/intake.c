@@ -1,6 +1,7 @@
 #include "server/ingest/intake.h"
 
 #include "common/base/clock.h"
+#include "common/base/figures.h"
 #include "common/base/log.h"
 #include "server/ingest/feed.h"
 #include "server/retention/warden.h"
@@ -57,12 +58,11 @@ struct tr_intake {
 
 static void advance(struct tr_intake *intake);
 
-/* Only between two runs, since a run may set the description. */
-static const char *name_of(const struct tr_intake *intake)
+static void set_faulted(struct tr_intake *intake, bool faulted)
 {
-	const char *directory = intake->session->description.directory;
-
-	return directory ? directory : "a new session";
+	tr_count(TR_BLOCKED_SESSIONS, faulted && !intake->faulted);
+	tr_count_down(TR_BLOCKED_SESSIONS, !faulted && intake->faulted);
+	intake->faulted = faulted;
 }
 
 static void add_weight(struct tr_intake *intake, size_t weight)
@@ -113,10 +113,12 @@ static void finish(struct tr_intake *intake)
 	struct tr_session *session = intake->session;
 
 	if (intake->gave_up && (intake->weight > 0 || intake->store.has_changes))
-		tr_log_warning("%s: stopping with data that is not stored%s", name_of(intake),
+		tr_session_log(intake->session, TR_LOG_WARNING,
+			       "stopping with data that is not stored%s",
 			       *session->key.sender ? "; its agent will send that again" : "");
 	if (!intake->status.lost && !intake->store.opened)
 		tr_session_forget(intake->server->registry, session);
+	set_faulted(intake, false);
 	session->intake = NULL;
 	atomic_fetch_sub(&session->account->sessions, 1);
 	if (intake->status.ended)
@@ -140,16 +142,17 @@ static void log_outcome(struct tr_intake *intake)
 	const struct tr_feed *feed = &intake->feed;
 
 	if (feed->outcome == TR_FEED_BLOCKED && !intake->faulted)
-		tr_log_error("%s: %s; free some space or mend the disk: its sender waits meanwhile",
-			     name_of(intake), feed->error.text);
+		tr_session_log(intake->session, TR_LOG_ERROR,
+			       "%s; free some space or mend the disk: its sender waits meanwhile",
+			       feed->error.text);
 	else if (feed->outcome == TR_FEED_OK && intake->faulted)
-		tr_log_info("%s: writing again", name_of(intake));
+		tr_session_log(intake->session, TR_LOG_INFO, "writing again");
 	else if (feed->outcome == TR_FEED_LOST && !intake->session->custody.condemned)
-		tr_log_error("%s: the session cannot go on here: %s", name_of(intake),
-			     feed->error.text);
+		tr_session_log(intake->session, TR_LOG_ERROR, "the session cannot go on here: %s",
+			       feed->error.text);
 	else if (feed->outcome == TR_FEED_REWOUND && !intake->sender)
-		tr_log_warning("%s: %s", name_of(intake), feed->error.text);
-	intake->faulted = feed->outcome == TR_FEED_BLOCKED;
+		tr_session_log(intake->session, TR_LOG_WARNING, "%s", feed->error.text);
+	set_faulted(intake, feed->outcome == TR_FEED_BLOCKED);
 }
 
 /* An agent sends it all again, its Abandon included. What a plain producer sent is lost. */

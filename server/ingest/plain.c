@@ -94,7 +94,8 @@ static struct tr_sink *open_sink(void *context, const char *peer,
 	if (!check_host(server, session->hostname, err) ||
 	    !tr_account_check_sessions(tr_account_of(server->registry, ""), err))
 		return NULL;
-	tr_log_debug("%s: plain session '%s' of host '%s'", peer, session->name, session->hostname);
+	tr_log_about((struct tr_subject){ .address = peer }, TR_LOG_DEBUG,
+		     "%s: plain session '%s' of host '%s'", peer, session->name, session->hostname);
 	tr_random(&key.id, sizeof(key.id));
 	struct plain_sink *plain = tr_new(struct plain_sink);
 	plain->sink.ops = &ops;

@@ -1,6 +1,7 @@
 /* A session in the registry: who sent it, where it is stored, and whether it still runs. */
 #pragma once
 
+#include "common/base/log.h"
 #include "proto/names.h"
 #include "proto/record.h"
 #include "proto/trace_clock.h"
@@ -54,6 +55,18 @@ struct tr_session {
 	struct cds_lfht_node by_number;
 	struct tr_rcu_head rcu;
 };
+
+/* Logs a line that names the session and its sender. Not while its description is being set. */
+#define tr_session_log(session, level, ...) \
+	tr_log_about(tr_session_subject(session), level, __VA_ARGS__)
+
+static inline struct tr_subject tr_session_subject(const struct tr_session *session)
+{
+	const char *directory = session->description.directory;
+
+	return (struct tr_subject){ session->key.sender, NULL,
+				    directory ? directory : "a new session" };
+}
 
 void tr_description_free(struct tr_description *description);
 

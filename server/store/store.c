@@ -1,3 +1,4 @@
+#include "common/base/figures.h"
 #include "common/base/log.h"
 #include "common/base/units.h"
 #include "server/store/flow.h"
@@ -107,7 +108,7 @@ static bool open_session(struct tr_store *store, const struct tr_record *record,
 	tr_changes_note_entry(store, directory);
 	store->changes.urgent = true; /* Until the journal names the session, a crash orphans it. */
 	tr_store_show(store);
-	tr_log_info("%s: session opened", directory);
+	tr_session_log(store->session, TR_LOG_INFO, "session opened");
 	return true;
 }
 
@@ -121,10 +122,10 @@ static void close_session(struct tr_store *store, const struct tr_session_closed
 	store->catalog->totals.cut_short = closed->cut_short;
 	store->changes.urgent = true;
 	if (closed->cut_short)
-		tr_log_warning("%s: session cut short: its source went away without ending it",
-			       store->catalog->directory);
+		tr_session_log(store->session, TR_LOG_WARNING,
+			       "session cut short: its source went away without ending it");
 	else
-		tr_log_info("%s: session ended", store->catalog->directory);
+		tr_session_log(store->session, TR_LOG_INFO, "session ended");
 }
 
 static const char *remedy_for(enum tr_gap_reason reason)
@@ -153,8 +154,8 @@ static bool may_log_gap(struct tr_store *store)
 		store->gaps_logged = 0;
 	store->gap_log_period = period;
 	if (++store->gaps_logged == GAP_LINES_PER_PERIOD + 1)
-		tr_log_warning("%s: more gaps follow, which 'tracerelay ls --streams' shows",
-			       store->catalog->directory);
+		tr_session_log(store->session, TR_LOG_WARNING,
+			       "more gaps follow, which 'tracerelay ls --streams' shows");
 	return store->gaps_logged <= GAP_LINES_PER_PERIOD;
 }
 
@@ -162,9 +163,11 @@ static void note_gap(struct tr_store *store, const struct tr_record *record)
 {
 	const struct tr_stream *stream = tr_catalog_find_stream(store->catalog, record->stream);
 
+	tr_count(TR_GAP_PACKETS, record->gap.packets);
+	tr_count(TR_GAP_BYTES, record->gap.bytes);
 	if (may_log_gap(store))
-		tr_log_warning("%s: gap of %" PRIu64 " packets (%s) in %s/%s: %s",
-			       store->catalog->directory, record->gap.packets,
+		tr_session_log(store->session, TR_LOG_WARNING,
+			       "gap of %" PRIu64 " packets (%s) in %s/%s: %s", record->gap.packets,
 			       tr_size_text(record->gap.bytes).text,
 			       stream ? stream->set->directory : "*", stream ? stream->name : "*",
 			       remedy_for(record->gap.reason));

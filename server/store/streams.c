@@ -158,10 +158,11 @@ void tr_store_close_all_streams(struct tr_store *store)
 				close_stream(store, stream);
 		}
 		if (has_data && (!set->metadata || set->metadata->last_serial == 0))
-			tr_log_warning(
-				"%s: %s ended before its metadata came, so readers will skip it; "
+			tr_session_log(
+				store->session, TR_LOG_WARNING,
+				"%s ended before its metadata came, so readers will skip it; "
 				"live sessions send their metadata first",
-				store->catalog->directory, set->directory);
+				set->directory);
 	}
 }
 
