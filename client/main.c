@@ -53,6 +53,16 @@ static void print_help(FILE *to)
 	      to);
 }
 
+static bool needs_viewer(const char *word)
+{
+	static const char *const names[] = { "export", "track", "watch", "web" };
+
+	for (size_t i = 0; i < TR_COUNT(names); i++)
+		if (strcmp(word, names[i]) == 0)
+			return true;
+	return false;
+}
+
 static int run(int argc, char **argv)
 {
 	const char *word = argv[0];
@@ -70,6 +80,11 @@ static int run(int argc, char **argv)
 		print_help(stdout);
 	} else if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
 		puts(PACKAGE_STRING);
+	} else if (needs_viewer(word)) {
+		tr_log_error("this build has no '%s'; install the package tracerelay-viewer, or "
+			     "configure without --without-viewer",
+			     word);
+		return TR_EXIT_USAGE;
 	} else {
 		tr_log_error("'%s' is not a command%s (see 'tracerelay --help')", word,
 			     word[0] == '-' ? "; options come after the command" : "");
