@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 
 import pytest
@@ -258,3 +259,64 @@ def test_only_the_end_of_a_live_session_is_kept(rig, buffers):
 def test_size_without_its_unit_is_refused(rig, option):
     refused = rig.run("tracerelayd", option, "10", check=False)
     assert refused.returncode == 2 and "give a unit" in refused.stderr
+
+
+def test_session_in_the_directory_of_one_that_was_moved_away_stays(rig):
+    config, relay = configured(rig, "", plain=True)
+    store(relay, "a", 600)
+    (directory,) = relay.output.glob("web1/a-*")
+    directory.rename(rig.host.dir / "a")
+    store(relay, "a", 700)
+    wait_for(lambda: relay.log.count("session ended") == 2, "the second one's end")
+    config.write_text("max-size = 1M\n")
+    relay.reload()
+    wait_for(lambda: "no longer listed" in relay.log or "deleted" in relay.log, "a verdict")
+    assert listed(relay) == ["a"] and size_of(directory) > 700 * KIB
+
+
+@pytest.mark.parametrize("through_agent", [True, False], ids=["agent", "plain"])
+def test_deleted_session_can_be_put_back_from_a_backup(rig, through_agent):
+    route = Route(rig, through_agent)
+    relay = route.relay
+    session = route.session()
+    route.emit(100)
+    session.destroy()
+    wait_for(lambda: relay.sessions()[0]["state"] == "ended", "its end")
+    backup = shutil.copytree(relay.output / "web1", rig.dir / "backup")
+    relay.command("rm", "test")
+    relay.stop()
+    shutil.copytree(backup, relay.output / "web1")
+    relay.start()
+    relay.command("pin", "test")  # Retention has then had its turn.
+    assert_ticks(relay.ticks(), {"tick": 100})
+
+
+def test_floor_that_the_disk_cannot_give_deletes_nothing(rig):
+    config, relay = configured(rig, "", plain=True, start=False)
+    disk = SmallDisk(rig.host, relay.output, "8M")
+    relay.start()
+    store(relay, "a", 4)
+    config.write_text("min-free = 4G\n")
+    relay.reload()
+    wait_for(lambda: "is ignored" in relay.log or "deleted" in relay.log, "a verdict")
+    assert on_disk(disk.path) == ["a"]
+
+
+def test_lowering_keep_last_during_a_write_spoils_no_file(rig):
+    config, relay = configured(rig, "keep-last = 1G\n", plain=True)
+    producer = Producer(relay.lttng_ports)
+    producer.create_session(live_period=1000000)
+    producer.create_chunk(0)
+    stream = producer.add_stream("ust/uid/0/64-bit", "c_0")
+    producer.streams_sent()
+    packets = [bytes([number]) * 40 * KIB for number in range(1, 7)]
+    with injected(relay, "pwritev", "delay_exit=1500ms"):
+        for packet in packets:  # They gather, or pile up behind the first write.
+            producer.packet(stream, packet)
+        wait_for(lambda: size_of(relay.output) >= 6 * 40 * KIB, "the last write")
+        config.write_text("keep-last = 1M\n")
+        relay.reload()
+    producer.close_stream(stream)
+    producer.close()
+    wait_for(lambda: relay.sessions()[0]["state"] == "cut-short", "its end")
+    assert [file.read_bytes() for file in relay.output.rglob("c_0_?")] == [b"".join(packets)]
