@@ -24,7 +24,7 @@ struct entry {
 
 /* Nothing here allocates, since the lack of memory is logged too. */
 struct line {
-	char text[6 * MAX_TEXT];
+	char text[9 * MAX_TEXT]; /* four texts, each quoted in full, and the rest */
 	size_t length;
 };
 

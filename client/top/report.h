@@ -1,0 +1,9 @@
+/* What `top` says of one daemon. docs/monitoring.md gives the fields. */
+#pragma once
+
+#include "client/top/target.h"
+
+#include <jansson.h>
+
+/* To release. All its text is safe to print. */
+json_t *tr_target_to_json(const struct tr_target *target);
