@@ -40,6 +40,16 @@ static void put_page(struct tr_answers *answers, size_t file)
 	free(list.files);
 }
 
+/* Once, however often it is listed while it grows. */
+static void audit(struct tr_answers *answers, const struct tr_session *session)
+{
+	if (tr_map_get(&answers->audited, session->number))
+		return;
+	tr_map_set(&answers->audited, session->number, answers);
+	tr_audit(tr_caller_subject(answers->caller, session->description.directory), "view",
+		 "pulled by %s", answers->caller->name);
+}
+
 /* A session that the caller may not see gets the same answer as one that does not exist. */
 static enum tr_view_result take_view(struct tr_answers *answers,
 				     const Tracerelay__ListFiles *request, struct tr_error *err)
@@ -58,6 +68,8 @@ static enum tr_view_result take_view(struct tr_answers *answers,
 				      err);
 	else
 		tr_error_set(err, TR_FAULT_USAGE, "no such session is listed; see `tracerelay ls`");
+	if (result == TR_VIEW_OK)
+		audit(answers, session);
 	tr_session_put(session);
 	return result;
 }
@@ -162,6 +174,7 @@ void tr_answers_release(struct tr_answers *answers)
 {
 	tr_view_free(answers->view);
 	answers->view = NULL;
+	tr_map_free(&answers->audited);
 	tr_buffer_free(&answers->frames);
 	tr_buffer_free(&answers->block);
 	tr_buffer_free(&answers->packed);

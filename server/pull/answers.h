@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "common/base/map.h"
 #include "proto/files.h"
 #include "server/pull/view.h"
 #include "server/registry/connection.h"
@@ -13,6 +14,7 @@ struct tr_answers {
 	atomic_long *spare_pins;
 
 	struct tr_buffer frames; /* for the owner to take */
+	struct tr_map audited;	 /* by the numbers of sessions */
 	struct tr_view *view;
 	struct tr_buffer block;
 	struct tr_buffer packed;
