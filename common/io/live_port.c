@@ -40,8 +40,9 @@ static void close_connection(void *context)
 
 static void fail(struct tr_live_connection *connection)
 {
-	tr_log_warning("closed the viewer at %s: %s", tr_socket_peer(connection->socket),
-		       connection->err.text);
+	tr_log_about((struct tr_subject){ .address = tr_socket_peer(connection->socket) },
+		     TR_LOG_WARNING, "closed the viewer at %s: %s",
+		     tr_socket_peer(connection->socket), connection->err.text);
 	close_connection(connection);
 }
 

@@ -56,6 +56,9 @@ static void open_feed(struct viewer *viewer, uint64_t id, const struct tr_sessio
 	to->label = feed->label;
 	to->format = opened->format;
 	to->live = opened->live_period_us > 0;
+	tr_audit((struct tr_subject){ NULL, tr_live_connection_peer(viewer->connection),
+				      session->description.directory },
+		 "view", "viewed on the live port");
 }
 
 static enum tr_live_result attach(void *context, uint64_t id, struct tr_live_attachment *to)
@@ -202,7 +205,9 @@ static void notice(void *context, const char *text)
 {
 	const struct viewer *viewer = context;
 
-	tr_log_warning("the viewer at %s: %s", tr_live_connection_peer(viewer->connection), text);
+	tr_log_about((struct tr_subject){ .address = tr_live_connection_peer(viewer->connection) },
+		     TR_LOG_WARNING, "the viewer at %s: %s",
+		     tr_live_connection_peer(viewer->connection), text);
 }
 
 static void *open_viewer(struct tr_live_port *port, struct tr_live_connection *connection,

@@ -200,6 +200,9 @@ static bool subscribe(struct subscription *subscription, const Tracerelay__Messa
 	else if (subscription->session->state != TR_SESSION_ENDED)
 		return tr_fail(err, TR_FAULT_NETWORK, "%s is being recovered",
 			       subscription->session->description.directory);
+	const struct tr_caller *caller = tr_client_caller(subscription->client);
+	tr_audit(tr_caller_subject(caller, subscription->session->description.directory), "view",
+		 "followed by %s", caller->name);
 	return true;
 }
 
