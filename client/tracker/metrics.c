@@ -2,27 +2,25 @@
 #include "client/tracker/metrics.h"
 
 #include "common/base/memory.h"
+#include "common/monitor/scrape.h"
 
 #include <inttypes.h>
-#include <microhttpd.h>
 #include <pthread.h>
 #include <string.h>
 
 #define NAME "tracerelay_track_"
-#define MAX_CONNECTIONS 32U
-#define IDLE_SECONDS 30U
 #define FIRST_STEP 9 /* 1 us */
 #define LAST_STEP 33 /* 100 s */
 
 struct tr_metrics {
-	struct MHD_Daemon *daemon;
+	struct tr_scrape_port *port;
 	pthread_mutex_t lock;
 	char *page;
 };
 
 static void print_heading(FILE *to, const char *name, const char *type, const char *help)
 {
-	fprintf(to, "# HELP " NAME "%s %s\n# TYPE " NAME "%s %s\n", name, help, name, type);
+	tr_print_metric_heading(to, NAME, name, type, help);
 }
 
 static double seconds(uint64_t ns)
@@ -150,60 +148,29 @@ void tr_metrics_publish(struct tr_metrics *metrics, const struct tr_progress *pr
 	pthread_mutex_unlock(&metrics->lock);
 }
 
-static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status, char *text)
-{
-	struct MHD_Response *response =
-		MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE);
-
-	if (!response) {
-		free(text);
-		return MHD_NO;
-	}
-	MHD_add_response_header(response, "Content-Type",
-				"text/plain; version=0.0.4; charset=utf-8");
-	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-		MHD_add_response_header(response, "Allow", "GET, HEAD");
-	enum MHD_Result result = MHD_queue_response(connection, status, response);
-	MHD_destroy_response(response);
-	return result;
-}
-
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *url,
-				  const char *method, const char *version, const char *body,
-				  size_t *body_size, void **request)
+static bool print_page(void *context, FILE *to)
 {
 	struct tr_metrics *metrics = context;
 
-	(void)version;
-	(void)body;
-	(void)body_size;
-	(void)request;
-	if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
-		return reply(connection, MHD_HTTP_METHOD_NOT_ALLOWED, tr_strdup("Use GET.\n"));
-	if (strcmp(url, "/metrics") != 0)
-		return reply(connection, MHD_HTTP_NOT_FOUND,
-			     tr_strdup("The only page is /metrics.\n"));
 	pthread_mutex_lock(&metrics->lock);
-	char *page = tr_strdup(metrics->page);
+	fputs(metrics->page, to);
 	pthread_mutex_unlock(&metrics->lock);
-	return reply(connection, MHD_HTTP_OK, page);
+	return true;
 }
 
 struct tr_metrics *tr_metrics_start(struct tr_port *port, struct tr_error *err)
 {
+	static const struct tr_scrape_page pages[] = { { "/metrics", print_page }, { 0 } };
+
 	if (!tr_port_open(port, err))
 		return NULL;
 	struct tr_metrics *metrics = tr_new(struct tr_metrics);
 
 	pthread_mutex_init(&metrics->lock, NULL);
 	metrics->page = tr_strdup("");
-	metrics->daemon = MHD_start_daemon(
-		MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, metrics,
-		MHD_OPTION_LISTEN_SOCKET, port->fd, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
-	if (metrics->daemon)
+	metrics->port = tr_scrape_port_start(port->fd, pages, metrics, err);
+	if (metrics->port)
 		return metrics;
-	tr_error_set_errno(err, "cannot serve the metrics");
 	tr_metrics_stop(metrics);
 	return NULL;
 }
@@ -212,8 +179,7 @@ void tr_metrics_stop(struct tr_metrics *metrics)
 {
 	if (!metrics)
 		return;
-	if (metrics->daemon)
-		MHD_stop_daemon(metrics->daemon);
+	tr_scrape_port_stop(metrics->port);
 	pthread_mutex_destroy(&metrics->lock);
 	free(metrics->page);
 	free(metrics);
