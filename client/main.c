@@ -31,6 +31,7 @@ static const struct {
 	{ "rm", tr_rm_command, "delete a session from the relay" },
 	{ "snapshot", tr_snapshot_command, "have a host's flight recorder send what it holds" },
 	{ "status", tr_status_command, "say whether the relay or agent is serving" },
+	{ "top", tr_top_command, "show a relay's or agent's rates, lag, losses and load" },
 #ifdef TR_WITH_VIEWER
 	{ "track", tr_track_command, "pair begin and end events, and act on the slow ones" },
 #endif

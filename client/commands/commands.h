@@ -17,6 +17,7 @@ int tr_pin_command(int argc, char **argv);
 int tr_unpin_command(int argc, char **argv);
 int tr_snapshot_command(int argc, char **argv);
 int tr_status_command(int argc, char **argv);
+int tr_top_command(int argc, char **argv);
 int tr_track_command(int argc, char **argv);
 int tr_watch_command(int argc, char **argv);
 int tr_web_command(int argc, char **argv);
