@@ -2,13 +2,12 @@
 
 #include "client/commands/call.h"
 #include "common/base/clock.h"
-#include "common/base/text.h"
-#include "common/io/fs.h"
 #include "common/monitor/page.h"
+#include "common/monitor/procfs.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <string.h>
+#include <sys/stat.h>
 
 #define PAGE_PATIENCE_MS 3000
 #define PAGE_POLL_MS 10
@@ -22,24 +21,6 @@ bool tr_target_has_page(const char *state, enum tr_program program)
 
 	free(path);
 	return exists;
-}
-
-/* By a signal or a debugger. */
-static bool is_frozen(pid_t pid)
-{
-	struct tr_buffer text = { 0 };
-	struct tr_error ignored;
-	char path[32];
-
-	tr_text_print(path, sizeof(path), "/proc/%d/stat", (int)pid);
-	bool loaded = pid > 0 && tr_fs_load(AT_FDCWD, path, 4 * TR_KIB, &text, &ignored);
-	tr_put_u8(&text, 0);
-	const char *after_name = strrchr((const char *)tr_buffer_bytes(&text).data, ')');
-	bool frozen =
-		loaded && after_name &&
-		(tr_text_starts_with(after_name, ") T") || tr_text_starts_with(after_name, ") t"));
-	tr_buffer_free(&text);
-	return frozen;
 }
 
 /* Opening the page asks the daemon to write it anew, so this waits to see it change. */
@@ -64,7 +45,7 @@ static tr_sample *read_page(struct tr_target *target, const char *path)
 			target->condition = TR_DEAD;
 		else if (sample && sample->uptime_ns != first_uptime_ns)
 			target->condition = TR_ANSWERING;
-		else if (is_frozen(owner.pid))
+		else if (tr_process_is_frozen(owner.pid))
 			target->condition = TR_FROZEN;
 		else if (tr_monotonic_ms() >= give_up_at_ms)
 			target->condition = TR_UNRESPONSIVE;

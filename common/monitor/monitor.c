@@ -4,18 +4,13 @@
 #include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
-#include "common/io/fs.h"
 #include "common/monitor/exposition.h"
 #include "common/monitor/probes.h"
+#include "common/monitor/procfs.h"
 #include "common/monitor/publisher.h"
 #include "common/monitor/scrape.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <pthread.h>
-#include <string.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 struct tr_monitor {
 	struct tr_monitor_options options;
@@ -26,45 +21,6 @@ struct tr_monitor {
 	struct tr_publisher *publisher;
 	struct tr_scrape_port *port;
 };
-
-static uint64_t count_open_files(uint64_t limit)
-{
-	DIR *folder = opendir("/proc/self/fd");
-	uint64_t count = 0;
-
-	if (!folder)
-		return errno == EMFILE ? limit : 0;
-	for (const struct dirent *entry; (entry = readdir(folder));)
-		count += entry->d_name[0] != '.';
-	closedir(folder);
-	return count - 1; /* That one was the folder's. */
-}
-
-/* Keeps the last value while there is no descriptor to spare. */
-static void measure_memory(void)
-{
-	struct tr_buffer text = { 0 };
-	struct tr_error ignored;
-
-	if (tr_fs_load(AT_FDCWD, "/proc/self/statm", TR_KIB, &text, &ignored)) {
-		tr_put_u8(&text, 0);
-		const char *pages = strchrnul((const char *)tr_buffer_bytes(&text).data, ' ');
-		tr_figure_set(TR_RESIDENT_BYTES,
-			      strtoull(pages, NULL, 10) * (uint64_t)getpagesize());
-	}
-	tr_buffer_free(&text);
-}
-
-static void measure_process(void)
-{
-	struct rlimit files = { 0 };
-
-	getrlimit(RLIMIT_NOFILE, &files);
-	tr_figure_set(TR_MAX_OPEN_FILES, files.rlim_cur);
-	tr_figure_set(TR_OPEN_FILES, count_open_files(files.rlim_cur));
-	tr_figure_set(TR_CPU_NS, (uint64_t)tr_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
-	measure_memory();
-}
 
 static tr_sample *take(void *context, bool wanted)
 {
@@ -86,7 +42,7 @@ static tr_sample *take(void *context, bool wanted)
 	sample->uptime_ns =
 		(uint64_t)(tr_clock_ns(CLOCK_MONOTONIC) - monitor->started_at_monotonic_ns);
 	monitor->options.gather(monitor->options.context, sample);
-	measure_process();
+	tr_process_measure();
 	for (enum tr_figure figure = 0; figure < TR_FIGURE_COUNT; figure++)
 		if (tr_glossary[figure].programs & program)
 			tr_sample_add_figure(sample, figure, tr_figure_get(figure));
