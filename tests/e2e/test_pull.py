@@ -13,7 +13,8 @@ from pull_rig import (ARCHIVE, DELETE, DROPPED, LIST_FILES, READ_FILE, SESSION_I
                       files_in, pull)
 from rig import Route, assert_ticks, batches
 from rig.member import Member, failure
-from rig.native import BAD_REQUEST, DENIED, LIMIT, PROTOCOL, STATUS, assert_refusal, frame
+from rig.native import (BAD_REQUEST, DENIED, HEARTBEAT, LIMIT, PROTOCOL, STATUS, assert_refusal,
+                        frame)
 from rig.trace import read_ticks
 from rig.wait import wait_for
 
@@ -282,7 +283,11 @@ def test_the_relay_checks_who_pulls_what(relay, web1, laptop):
 
 def test_pullers_are_limited_in_number_and_in_memory(relay, web1, laptop):
     Script(web1).write(256 * KIB)
-    pullers = [Puller(laptop) for _ in range(65)]
+    pullers = []
+    for _ in range(65):
+        for puller in pullers:  # Or on a slow machine the first would be closed as silent.
+            puller.link.socket.sendall(frame(HEARTBEAT))
+        pullers.append(Puller(laptop))
     assert_refusal(pullers.pop().greeting, LIMIT, "limit of 64 pulls")
 
     def bytes_read():
