@@ -39,6 +39,14 @@ AS_IF([test "$with_perf" != no], [
 ])
 AM_CONDITIONAL([WITH_PERF], [test "$with_perf" != no])
 
+AC_ARG_WITH([archive], [AS_HELP_STRING([--without-archive],
+	[leave out the relay's --archive and its libraries])])
+AS_IF([test "$with_archive" != no], [
+	TR_REQUIRE([CURL], [libcurl >= 7.87], [libcurl4-openssl-dev])
+	TR_REQUIRE([EXPAT], [expat >= 2.2], [libexpat1-dev])
+])
+AM_CONDITIONAL([WITH_ARCHIVE], [test "$with_archive" != no])
+
 AC_PATH_PROGS([PROTOC_GEN_C], [protoc-gen-c])
 dnl protoc-c needs no further package, but its newer releases warn that it is deprecated.
 AC_PATH_PROGS([PROTOC_C], [protoc protoc-c])

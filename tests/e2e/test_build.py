@@ -11,8 +11,10 @@ pytestmark = pytest.mark.packaging
 PACKAGES = {
     "babeltrace2": "libbabeltrace2-dev",
     "check": "check",
+    "expat": "libexpat1-dev",
     "inih": "libinih-dev",
     "jansson": "libjansson-dev",
+    "libcurl": "libcurl4-openssl-dev",
     "libmicrohttpd": "libmicrohttpd-dev",
     "libprotobuf-c": "libprotobuf-c-dev",
     "libtraceevent": "libtraceevent-dev",
