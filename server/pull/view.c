@@ -314,6 +314,19 @@ void tr_view_id(const struct tr_view *view, size_t file, uint8_t id[TR_VIEW_ID_S
 	*id = view->files[file].is_index;
 }
 
+void tr_view_add_totals(const struct tr_view *view, size_t file, struct tr_totals *totals)
+{
+	if (view->files[file].is_index)
+		return;
+	totals->bytes += piece_of(view, file)->bytes;
+	totals->packets += piece_of(view, file)->packets;
+}
+
+bool tr_view_has_chunk(const struct tr_view *view, uint64_t chunk)
+{
+	return tr_map_get(&view->chunks, chunk) != NULL;
+}
+
 /* After a disk fault the store cuts its files back, and then writes them again. */
 static bool check_not_withdrawn(struct tr_view *view, struct tr_error *err)
 {

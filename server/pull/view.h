@@ -40,6 +40,12 @@ char *tr_view_path(const struct tr_view *view, size_t file) TR_MUST_CHECK;
 uint64_t tr_view_size(const struct tr_view *view, size_t file);
 void tr_view_id(const struct tr_view *view, size_t file, uint8_t id[TR_VIEW_ID_SIZE]);
 
+/* Adds what the file counts for in its session's bytes and packets. */
+void tr_view_add_totals(const struct tr_view *view, size_t file, struct tr_totals *totals);
+
+/* Whether any of its files is of this chunk. */
+bool tr_view_has_chunk(const struct tr_view *view, uint64_t chunk);
+
 /* A file and its index are held from the first read of either, until another file is read. */
 enum tr_view_result tr_view_read(struct tr_view *view, size_t file, uint64_t offset, void *to,
 				 size_t size, struct tr_error *err) TR_MUST_CHECK;

@@ -3,6 +3,7 @@
 #include "common/io/fs.h"
 #include "server/store/journal.h"
 #include "server/store/layout.h"
+#include "server/store/store.h"
 
 #include <errno.h>
 #include <string.h>
@@ -29,6 +30,20 @@ bool tr_volume_set_pin(const struct tr_volume *volume, const char *directory, bo
 
 	free(path);
 	return done;
+}
+
+bool tr_volume_has_lost(struct tr_volume *volume, const struct tr_session *session)
+{
+	struct tr_store_summary found;
+	struct tr_error err;
+
+	if (!tr_store_summarise(volume, session->description.directory, &found, &err))
+		return err.code == ENOENT;
+	bool is_foreign = found.description.directory &&
+			  (memcmp(&found.key.id, &session->key.id, sizeof(found.key.id)) != 0 ||
+			   strcmp(found.key.sender, session->key.sender) != 0);
+	tr_description_free(&found.description);
+	return is_foreign;
 }
 
 /* Removes what `path` leads to, a file unless it ends in a slash, and prunes on the way back. */

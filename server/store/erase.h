@@ -2,11 +2,15 @@
 #pragma once
 
 #include "server/registry/catalog.h"
+#include "server/registry/session.h"
 #include "server/store/volume.h"
 
 bool tr_volume_is_pinned(const struct tr_volume *volume, const char *directory);
 bool tr_volume_set_pin(const struct tr_volume *volume, const char *directory, bool pinned,
 		       struct tr_error *err) TR_MUST_CHECK;
+
+/* Whether its directory was removed or moved by hand. That may be another session's by now. */
+bool tr_volume_has_lost(struct tr_volume *volume, const struct tr_session *session);
 
 /*
  * Removes the files in the catalog of a session that has no writer, its journal last, and then the

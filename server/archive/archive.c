@@ -1,0 +1,353 @@
+#include "server/archive/archive.h"
+
+#include "common/base/clock.h"
+#include "common/base/figures.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "common/base/units.h"
+#include "server/archive/backlog.h"
+#include "server/archive/consign.h"
+#include "server/archive/credentials.h"
+#include "server/archive/upkeep.h"
+#include "server/retention/survey.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#define SURVEY_MS TR_SECOND_MS
+#define RECONCILE_MS (3600 * TR_SECOND_MS)
+#define MEMO_MS (60 * TR_SECOND_MS) /* between two rewrites */
+#define FIRST_PAUSE_MS 500
+#define LONGEST_PAUSE_MS (60 * TR_SECOND_MS)
+
+struct purge {
+	struct tr_session *session;
+	tr_purge_callback *callback;
+	void *context;
+};
+
+struct tr_archive {
+	struct tr_server *server;
+	struct tr_location location;
+	struct tr_shelf shelf;
+	pthread_t thread;
+	bool started;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	atomic_bool interrupted; /* by a purge or the end; an upload goes on later where it was */
+	atomic_bool ending;
+	struct purge *purges;
+	size_t purge_count;
+
+	/* The thread's. */
+	struct tr_bucket bucket;
+	struct tr_bucket purging;
+	struct tr_memo memo;
+	struct tr_backlog backlog;
+	unsigned failures_in_a_row;
+	uint64_t paused_until_ms;
+	uint64_t survey_at_ms;
+	uint64_t reconcile_at_ms;
+	uint64_t memo_at_ms;
+};
+
+/* Relays that lost the bucket together should not return together. */
+static uint64_t pause_after(unsigned failures)
+{
+	uint64_t pause =
+		TR_MIN((uint64_t)FIRST_PAUSE_MS << TR_MIN(failures - 1, 16), LONGEST_PAUSE_MS);
+
+	return pause - tr_random_u64() % (pause / 4);
+}
+
+static bool is_the_buckets(const struct tr_error *err)
+{
+	return err->fault != TR_FAULT_SYSTEM && err->fault != TR_FAULT_DAMAGED &&
+	       err->fault != TR_FAULT_LIMIT;
+}
+
+static void pause_all(struct tr_archive *archive)
+{
+	archive->paused_until_ms = tr_monotonic_ms() + pause_after(++archive->failures_in_a_row);
+}
+
+static void note_success(struct tr_archive *archive)
+{
+	if (archive->failures_in_a_row > 0)
+		tr_log_info("the archive works again");
+	archive->failures_in_a_row = 0;
+}
+
+static void reconcile(struct tr_archive *archive)
+{
+	struct tr_error err;
+
+	if (tr_upkeep_reconcile(&archive->bucket, &archive->memo, &err) &&
+	    tr_upkeep_abort_orphans(&archive->bucket, &archive->shelf, archive->server->registry,
+				    &err)) {
+		archive->reconcile_at_ms = tr_monotonic_ms() + RECONCILE_MS;
+		archive->survey_at_ms = 0;
+		note_success(archive);
+	} else if (!archive->interrupted) {
+		tr_count(TR_ARCHIVE_FAILURES, 1);
+		pause_all(archive);
+		tr_log_error("cannot use the archive, and will try again: %s", err.text);
+	}
+}
+
+/* A session that fails also waits by itself, in case the fault is in it and not in the bucket. */
+static void note_failure(struct tr_archive *archive, struct tr_chore *chore,
+			 const struct tr_error *err)
+{
+	tr_count(TR_ARCHIVE_FAILURES, 1);
+	chore->due_at_ms = tr_monotonic_ms() + pause_after(++chore->failures);
+	if (is_the_buckets(err))
+		pause_all(archive);
+	tr_log_about((struct tr_subject){ .session = chore->session->description.directory },
+		     TR_LOG_ERROR, "cannot %s, and will try again: %s",
+		     chore->session->forgotten ? "delete its unfinished upload" : "archive it",
+		     err->text);
+}
+
+static bool try_chore(struct tr_archive *archive, const struct tr_chore *chore,
+		      struct tr_error *err)
+{
+	struct tr_consignor consignor = { archive->server, &archive->bucket, &archive->memo,
+					  &archive->interrupted };
+	struct tr_session *session = chore->session;
+
+	if (!session->forgotten && !tr_survey_forget_if_gone(archive->server->volume, session))
+		return tr_consign(&consignor, session, chore->lot, err);
+	return !chore->has_leftovers ||
+	       tr_upkeep_clear(&archive->bucket, &archive->memo, session, false, err);
+}
+
+static void do_chore(struct tr_archive *archive, struct tr_chore *chore)
+{
+	struct tr_session *session = chore->session;
+	bool was_condemned = session->custody.condemned;
+	struct tr_error err;
+	bool done = try_chore(archive, chore, &err);
+
+	chore->has_leftovers = !done;
+	if (done) {
+		chore->failures = 0;
+		if (!session->forgotten)
+			note_success(archive);
+	} else if (!archive->interrupted && session->custody.condemned == was_condemned) {
+		note_failure(archive, chore, &err);
+	}
+	tr_backlog_review(&archive->backlog, chore);
+}
+
+/* Returns whether there may be more to do at once. */
+static bool work(struct tr_archive *archive)
+{
+	uint64_t now = tr_monotonic_ms();
+
+	if (archive->memo.is_stale && now >= archive->memo_at_ms) {
+		tr_memo_save_if_stale(&archive->memo);
+		archive->memo_at_ms = now + MEMO_MS;
+	}
+	if (now >= archive->survey_at_ms) {
+		tr_backlog_survey(&archive->backlog);
+		archive->survey_at_ms = now + SURVEY_MS;
+	}
+	tr_figure_set(TR_ARCHIVE_BACKLOG_SESSIONS, archive->backlog.sessions);
+	tr_figure_set(TR_ARCHIVE_BACKLOG_BYTES, archive->backlog.bytes);
+	if (now < archive->paused_until_ms)
+		return false;
+	if (now >= archive->reconcile_at_ms) {
+		reconcile(archive);
+		return true;
+	}
+	struct tr_chore *chore = tr_backlog_next(&archive->backlog, now);
+	if (chore)
+		do_chore(archive, chore);
+	return chore != NULL;
+}
+
+static void do_purge(struct tr_archive *archive, const struct purge *purge)
+{
+	const char *directory = purge->session->description.directory;
+	struct tr_error err;
+	bool done = tr_upkeep_clear(&archive->purging, &archive->memo, purge->session, true, &err);
+
+	if (!done) {
+		tr_count(TR_ARCHIVE_FAILURES, 1);
+		tr_error_prefix(&err, "it is off the disk, but not out of the archive");
+		tr_log_about((struct tr_subject){ .session = directory }, TR_LOG_ERROR, "%s",
+			     err.text);
+	}
+	purge->callback(purge->context, done ? NULL : &err);
+	tr_session_put(purge->session);
+}
+
+/* Returns whether there will be another. */
+static bool do_round(struct tr_archive *archive, bool *is_busy)
+{
+	struct timespec due;
+
+	clock_gettime(CLOCK_MONOTONIC, &due);
+	due.tv_sec += SURVEY_MS / TR_SECOND_MS;
+	pthread_mutex_lock(&archive->lock);
+	while (!*is_busy && !archive->interrupted &&
+	       pthread_cond_clockwait(&archive->changed, &archive->lock, CLOCK_MONOTONIC, &due) ==
+		       0)
+		continue;
+	struct purge *purges = archive->purges;
+	size_t count = archive->purge_count;
+	bool ending = archive->ending;
+	archive->purges = NULL;
+	archive->purge_count = 0;
+	archive->interrupted = ending;
+	pthread_mutex_unlock(&archive->lock);
+
+	for (size_t i = 0; i < count; i++)
+		do_purge(archive, &purges[i]);
+	free(purges);
+	*is_busy = !ending && work(archive);
+	return !ending;
+}
+
+static void *keep_archive(void *context)
+{
+	struct tr_archive *archive = context;
+	bool is_busy = true;
+
+	pthread_setname_np(pthread_self(), "archive");
+	tr_rcu_thread_begin();
+	while (do_round(archive, &is_busy))
+		continue;
+	tr_memo_save_if_stale(&archive->memo);
+	tr_backlog_release(&archive->backlog);
+	tr_rcu_thread_end();
+	return NULL;
+}
+
+/* `folder` is -1 if the output folder is not open. */
+static bool locate(const struct tr_archive_settings *settings, int folder,
+		   struct tr_location *location, struct tr_error *err)
+{
+	struct tr_credentials credentials = { 0 };
+	char *earlier_name = folder >= 0 ? tr_memo_name(folder) : NULL;
+	const char *name = settings->name ? settings->name : earlier_name;
+	char host[HOST_NAME_MAX + 1] = "";
+
+	gethostname(host, sizeof(host) - 1);
+	bool located = tr_s3_prepare(err) && tr_location_parse(settings, location, err) &&
+		       tr_location_set_name(location, name ? name : host, err) &&
+		       tr_credentials_load(location->credentials_file, &credentials, err);
+	tr_credentials_release(&credentials);
+	free(earlier_name);
+	return located;
+}
+
+bool tr_archive_check(const struct tr_archive_settings *settings, struct tr_error *err)
+{
+	struct tr_location location = { 0 };
+	bool valid = locate(settings, -1, &location, err);
+
+	tr_location_release(&location);
+	return valid;
+}
+
+struct tr_archive *tr_archive_new(struct tr_server *server, struct tr_error *err)
+{
+	struct tr_archive *archive = tr_new(struct tr_archive);
+
+	if (!locate(&server->settings.archive, server->output_fd, &archive->location, err)) {
+		tr_location_release(&archive->location);
+		free(archive);
+		return NULL;
+	}
+	archive->server = server;
+	pthread_mutex_init(&archive->lock, NULL);
+	pthread_cond_init(&archive->changed, NULL);
+	tr_shelf_init(&archive->shelf);
+	server->registry->archived = archive->shelf.registry;
+	archive->bucket = tr_bucket_open(&archive->location, &archive->interrupted);
+	archive->purging = tr_bucket_open(&archive->location, &archive->ending);
+	archive->backlog = (struct tr_backlog){ server->registry, .shelf = &archive->shelf };
+	archive->memo =
+		(struct tr_memo){ server->output_fd, &archive->location, .shelf = &archive->shelf };
+	tr_memo_load(&archive->memo);
+	return archive;
+}
+
+void tr_archive_start(struct tr_archive *archive)
+{
+	if (!archive)
+		return;
+	tr_log_info("archiving to %s%s", archive->location.bucket_url, archive->location.root);
+	archive->started = true;
+	if (pthread_create(&archive->thread, NULL, keep_archive, archive) != 0) {
+		tr_log_error("cannot start a thread; raise the limit on processes");
+		abort();
+	}
+}
+
+/* Under the lock. */
+static void interrupt(struct tr_archive *archive)
+{
+	archive->interrupted = true;
+	pthread_cond_signal(&archive->changed);
+}
+
+void tr_archive_stop(struct tr_archive *archive)
+{
+	if (!archive || !archive->started)
+		return;
+	pthread_mutex_lock(&archive->lock);
+	archive->ending = true;
+	interrupt(archive);
+	pthread_mutex_unlock(&archive->lock);
+	pthread_join(archive->thread, NULL);
+}
+
+void tr_archive_free(struct tr_archive *archive)
+{
+	if (!archive)
+		return;
+	archive->server->registry->archived = NULL;
+	tr_bucket_close(&archive->bucket);
+	tr_bucket_close(&archive->purging);
+	tr_shelf_release(&archive->shelf);
+	tr_location_release(&archive->location);
+	pthread_cond_destroy(&archive->changed);
+	pthread_mutex_destroy(&archive->lock);
+	free(archive);
+}
+
+bool tr_archive_has_session(struct tr_archive *archive, const struct tr_session *session)
+{
+	return tr_shelf_has_rest(&archive->shelf, session, tr_session_tag(session));
+}
+
+bool tr_archive_has_chunk(struct tr_archive *archive, const struct tr_session *session,
+			  uint64_t chunk)
+{
+	return tr_shelf_has(&archive->shelf,
+			    (struct tr_lot){ tr_session_tag(session), true, chunk });
+}
+
+void tr_archive_purge(struct tr_archive *archive, struct tr_session *session,
+		      tr_purge_callback *callback, void *context)
+{
+	pthread_mutex_lock(&archive->lock);
+	TR_APPEND(archive->purges, archive->purge_count,
+		  (struct purge){ tr_session_get(session), callback, context });
+	interrupt(archive);
+	pthread_mutex_unlock(&archive->lock);
+}
+
+const struct tr_location *tr_archive_location(const struct tr_archive *archive)
+{
+	return &archive->location;
+}
+
+struct tr_shelf *tr_archive_shelf(struct tr_archive *archive)
+{
+	return &archive->shelf;
+}

@@ -1,0 +1,36 @@
+/* What one pull reads from the archive. These calls block, and one thread at a time makes them. */
+#pragma once
+
+#include "server/archive/archive.h"
+#include "server/archive/manifest.h"
+
+struct tr_recall;
+
+/* Sends nothing yet. `view` has what is on the disk, and is NULL if nothing is. */
+struct tr_recall *tr_recall_new(struct tr_archive *archive, const struct tr_session *session,
+				const struct tr_view *view, const atomic_bool *abandoned);
+
+/* Accepts NULL. */
+void tr_recall_free(struct tr_recall *recall);
+
+/* Whether the archive has files that the view lacks. */
+bool tr_recall_is_needed(const struct tr_recall *recall);
+
+/* Fetches the list of those. */
+bool tr_recall_list(struct tr_recall *recall, struct tr_error *err) TR_MUST_CHECK;
+
+size_t tr_recall_count(const struct tr_recall *recall);
+const struct tr_archived_file *tr_recall_file(const struct tr_recall *recall, size_t file);
+
+/* These two give TR_VIEW_OK, TR_VIEW_MISSING or TR_VIEW_FAILED. */
+enum tr_view_result tr_recall_read(struct tr_recall *recall, const struct tr_archived_file *file,
+				   uint64_t offset, void *to, size_t size,
+				   struct tr_error *err) TR_MUST_CHECK;
+
+/* The copy of one of the view's files, which has left the disk. Valid until the next such call. */
+enum tr_view_result tr_recall_find(struct tr_recall *recall, const struct tr_view *view,
+				   size_t file, const struct tr_archived_file **found,
+				   struct tr_error *err) TR_MUST_CHECK;
+
+/* Whether that is worth trying. It sends nothing. */
+bool tr_recall_may_have(const struct tr_recall *recall, const struct tr_view *view, size_t file);

@@ -1,0 +1,26 @@
+/* The small XML documents that S3 replies with, as trees. */
+#pragma once
+
+#include "common/base/bytes.h"
+
+#include <jansson.h>
+
+/*
+ * The root element, to release with json_decref(). NULL unless the document is well formed, of
+ * modest size and depth, and has a root of this name.
+ */
+json_t *tr_xml_parse(struct tr_bytes document, const char *root);
+
+/* An element is an object of arrays, one for each name of its children, or else its text. */
+static inline json_t *tr_xml_children(const json_t *element, const char *name)
+{
+	return json_object_get(element, name);
+}
+
+/* Of the first child with this name, or "". */
+static inline const char *tr_xml_text(const json_t *element, const char *name)
+{
+	const char *text = json_string_value(json_array_get(tr_xml_children(element, name), 0));
+
+	return text ? text : "";
+}
