@@ -1,4 +1,5 @@
 /* What a stream gives its viewer next: indexes, beacons, packets and metadata. */
+#include "proto/live/late.h"
 #include "proto/live/state.h"
 
 #include <string.h>
@@ -245,34 +246,6 @@ enum tr_live_result tr_live_next_index(struct tr_live_state *state, struct tr_li
 	return TR_LIVE_OK;
 }
 
-static void store_times(uint8_t to[16], uint64_t begin, uint64_t end, bool big_endian)
-{
-	tr_store_big_endian(to, big_endian ? begin : __builtin_bswap64(begin), 8);
-	tr_store_big_endian(to + 8, big_endian ? end : __builtin_bswap64(end), 8);
-}
-
-/*
- * LTTng begins a stream's first packet when it makes the buffer, some time before it tells the
- * relay of the stream. A viewer may have gone past that time meanwhile, though not past any event,
- * so its copy of the packet begins where the viewer is. LTTng's two times follow the magic number,
- * UUID and class, and since 2.8 the instance. A packet of any other shape is left alone.
- */
-static void raise_times(uint8_t *head, size_t size, const struct tr_index_entry *index,
-			uint64_t floor)
-{
-	for (size_t offset = 24; offset <= 32 && offset + 16 <= size; offset += 8) {
-		bool big_endian = head[0] == 0xc1 && head[1] == 0xfc;
-		uint8_t stored[16];
-
-		store_times(stored, index->begin_time, index->end_time, big_endian);
-		if (memcmp(head + offset, stored, sizeof(stored)) == 0) {
-			store_times(head + offset, floor, TR_MAX(index->end_time, floor),
-				    big_endian);
-			return;
-		}
-	}
-}
-
 enum tr_live_result tr_live_read(struct tr_live_state *state, const struct tr_live_cursor *cursor,
 				 uint64_t offset, size_t size, struct tr_buffer *out)
 {
@@ -285,6 +258,6 @@ enum tr_live_result tr_live_read(struct tr_live_state *state, const struct tr_li
 		return result;
 	uint8_t *copy = memcpy(tr_buffer_extend(out, size), bytes.data, size);
 	if (offset == 0 && cursor->packet.index.begin_time < cursor->floor)
-		raise_times(copy, size, &cursor->packet.index, cursor->floor);
+		tr_live_raise_times(copy, size, &cursor->packet.index, cursor->floor);
 	return TR_LIVE_OK;
 }
