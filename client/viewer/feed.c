@@ -15,8 +15,13 @@ struct tr_feed *tr_feed_new(const struct tr_origin *origin, const bt_plugin *plu
 
 void tr_feed_free(struct tr_feed *feed)
 {
+	uint64_t *dip = NULL;
+
 	if (!feed)
 		return;
+	tr_map_for_each(dip, &feed->dips)
+		free(dip);
+	tr_map_free(&feed->dips);
 	bt_clock_class_put_ref(feed->clock);
 	tr_decoder_free(feed->decoder);
 	free((char *)feed->origin.host);
@@ -85,13 +90,45 @@ static bool read_event(const bt_message *message, struct tr_item *item)
 			 &item->time_ns);
 }
 
-static bool read_discarded_events(const bt_message *message, struct tr_item *item)
+/*
+ * libbabeltrace2 gives the difference between two packets' running counts, modulo 2^64. A count can
+ * wrap at 32 bits, and under overload LTTng 2.13 now and then writes 0 in its place. Returns
+ * whether any events were discarded.
+ */
+static bool correct_count(struct tr_feed *feed, struct tr_item *item)
+{
+	uint64_t fall = item->count > INT64_MAX ? -item->count : 0;
+	uint64_t *dip = tr_map_get(&feed->dips, (uintptr_t)item->stream);
+
+	if (fall > INT32_MAX && fall <= UINT32_MAX) {
+		item->count = (uint32_t)item->count;
+		return true;
+	}
+	if (!dip && fall == 0)
+		return true;
+	if (!dip) {
+		dip = tr_new(uint64_t);
+		tr_map_set(&feed->dips, (uintptr_t)item->stream, dip);
+	}
+	if (fall > 0 || item->count <= *dip) {
+		*dip -= item->count;
+		return false;
+	}
+	item->count -= *dip;
+	*dip = 0;
+	return true;
+}
+
+static bool read_discarded_events(struct tr_feed *feed, const bt_message *message,
+				  struct tr_item *item, bool *wanted)
 {
 	item->kind = TR_ITEM_DISCARDED_EVENTS;
 	item->stream = bt_message_discarded_events_borrow_stream_const(message);
 	if (bt_message_discarded_events_get_count(message, &item->count) !=
 	    BT_PROPERTY_AVAILABILITY_AVAILABLE)
 		item->count = 0;
+	else
+		*wanted = correct_count(feed, item);
 	return !bt_stream_class_discarded_events_have_default_clock_snapshots(
 		       bt_stream_borrow_class_const(item->stream)) ||
 	       (read_time(bt_message_discarded_events_borrow_beginning_default_clock_snapshot_const(
@@ -107,7 +144,8 @@ static bool read_discarded_packets(const bt_message *message, struct tr_item *it
 	item->kind = TR_ITEM_DISCARDED_PACKETS;
 	item->stream = bt_message_discarded_packets_borrow_stream_const(message);
 	if (bt_message_discarded_packets_get_count(message, &item->count) !=
-	    BT_PROPERTY_AVAILABILITY_AVAILABLE)
+		    BT_PROPERTY_AVAILABILITY_AVAILABLE ||
+	    item->count > INT64_MAX)
 		item->count = 0;
 	return !bt_stream_class_discarded_packets_have_default_clock_snapshots(
 		       bt_stream_borrow_class_const(item->stream)) ||
@@ -155,7 +193,7 @@ static bool read_message(struct tr_feed *feed, const bt_message *message, struct
 	case BT_MESSAGE_TYPE_EVENT:
 		return read_event(message, item);
 	case BT_MESSAGE_TYPE_DISCARDED_EVENTS:
-		return read_discarded_events(message, item);
+		return read_discarded_events(feed, message, item, wanted);
 	case BT_MESSAGE_TYPE_DISCARDED_PACKETS:
 		return read_discarded_packets(message, item);
 	case BT_MESSAGE_TYPE_STREAM_BEGINNING:
@@ -164,6 +202,7 @@ static bool read_message(struct tr_feed *feed, const bt_message *message, struct
 	case BT_MESSAGE_TYPE_STREAM_END:
 		item->kind = TR_ITEM_STREAM_END;
 		item->stream = bt_message_stream_end_borrow_stream_const(message);
+		free(tr_map_remove(&feed->dips, (uintptr_t)item->stream));
 		return true;
 	case BT_MESSAGE_TYPE_MESSAGE_ITERATOR_INACTIVITY:
 		item->kind = TR_ITEM_INACTIVITY;

@@ -3,6 +3,7 @@
 
 #include "client/viewer/decoder.h"
 #include "client/viewer/remote.h"
+#include "common/base/map.h"
 
 struct tr_feed {
 	struct tr_origin origin; /* its texts are the feed's own */
@@ -11,7 +12,8 @@ struct tr_feed {
 	const bt_clock_class *clock; /* of its newest stream, or NULL */
 	struct tr_gap *gaps;	     /* not yet given, the earliest last */
 	size_t gap_count;
-	int64_t last_ns;		  /* the time of the last item that was given */
+	struct tr_map dips; /* by stream: how far its count of discards is below its highest */
+	int64_t last_ns;    /* the time of the last item that was given */
 	struct tr_remote_session *remote; /* NULL for a folder */
 };
 

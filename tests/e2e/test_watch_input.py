@@ -102,6 +102,16 @@ def test_every_kind_of_field_and_discarded_events(rig, relay):
     assert (discard["type"], discard["count"]) == ("discarded_events", 3)
 
 
+def test_a_count_of_discards_that_dips_to_zero_or_wraps(relay):
+    counts = [0, 5, 0, 5, 0, 0, 12, 2**32 - 3, 4]
+    folder = store(relay, "test", *(packet(1000 * at, (0, b"a\0"), discarded=count)
+                                    for at, count in enumerate(counts, 1)))
+    for source in ("test", folder):
+        lines = map(json.loads, relay.command("watch", source, "--json").stdout.splitlines())
+        assert [line["count"] for line in lines if line["type"] == "discarded_events"] == [
+            5, 7, 2**32 - 15, 7]
+
+
 def test_control_characters_are_escaped(relay):
     name = HOSTILE.replace(b"\n", b"")
     store(relay, "test", packet(1000, (0, HOSTILE + b"\0")), metadata=METADATA % (name, name))
