@@ -15,7 +15,8 @@ from rig.rooted import ROOTS
 
 RELAY = ["tracerelay", "tracerelayd"]
 OTHERS = ["tracerelay-agent", "tracerelay-viewer", "libtracerelay0", "libtracerelay-dev"]
-TOOLS = ["babeltrace2", "lttng-tools", "gcc", "libc6-dev", "make", "pkg-config", "python3-barectf"]
+TOOLS = ["babeltrace2", "liblttng-ust1", "lttng-tools",
+         "gcc", "libc6-dev", "make", "pkg-config", "python3-barectf"]
 APT = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qy", "--no-install-recommends"]
 TRACES = "/var/lib/tracerelayd/traces"
 AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
@@ -37,6 +38,9 @@ def root(tmp_path_factory, ticker_dir):
     shutil.copy(ticker_dir / "ticker", copy / "usr/local/bin")
     for arguments in ["update"], ["install", "-d", *files_of(RELAY + OTHERS), *TOOLS]:
         subprocess.run(["chroot", copy, *APT, *arguments], check=True)
+    (copy / "etc/hostname").write_text("web1\n")
+    (copy / "etc/hosts").write_text("127.0.0.1 localhost web1\n")
+    (copy / "etc/dpkg/dpkg.cfg.d/no-syncs").write_text("force-unsafe-io\n")
     return copy
 
 
@@ -97,6 +101,20 @@ def test_relay_alone_needs_no_viewer_library_and_reloads(system):
     assert show(system, "tracerelayd", "MainPID") == pid
     system.run("systemctl", "stop", "tracerelayd")
     assert show(system, "tracerelayd", "ExecMainStatus") == "0"
+
+
+def test_traces_can_go_elsewhere_once_the_unit_allows_it(system):
+    install(system, RELAY)
+    system.run("install", "-d", "-o", "tracerelay", "-g", "tracerelay", "/srv/traces")
+    append(system, "/etc/tracerelay/relay.conf", r"output = /srv/traces\n")
+    assert system.run("systemctl", "restart", "tracerelayd", check=False).returncode != 0
+    wait_for_log(system, "tracerelayd", "Read-only file system")
+    system.run("mkdir", "/etc/systemd/system/tracerelayd.service.d")
+    append(system, "/etc/systemd/system/tracerelayd.service.d/override.conf",
+           r"[Service]\nReadWritePaths=/srv/traces\n")
+    system.run("systemctl", "daemon-reload")
+    system.run("systemctl", "restart", "tracerelayd")
+    assert (system.root / "srv/traces/.tracerelay-store").exists()
 
 
 def take_snapshot(system, tracer):
