@@ -43,10 +43,13 @@ static void check_state(struct tr_preflight *preflight, const struct tr_settings
 
 int tr_check_settings(const struct tr_settings *settings)
 {
+	struct tr_port metrics = settings->metrics;
 	const struct tr_port *ports[] = { &settings->link, &settings->control, &settings->data,
-					  &settings->live };
+					  &settings->live, &metrics };
 	struct tr_preflight preflight = { 0 };
 
+	/* The relay starts without the default one. */
+	metrics.enabled = metrics.enabled && settings->metrics_were_chosen;
 	if (!tr_preflight_note(&preflight, tr_daemon_change_folder(settings, &preflight.err)))
 		return tr_preflight_end(&preflight);
 	if (settings->state)
