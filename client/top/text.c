@@ -135,6 +135,7 @@ static void print_relay(const json_t *daemon)
 	       size_of(daemon, TR_FREE_BYTES).text);
 	print_if_any(daemon, TR_DELETED_SESSIONS, "sessions deleted");
 	print_if_any(daemon, TR_DELETED_CHUNKS, "chunks deleted");
+	print_if_any(daemon, TR_ARCHIVE_BACKLOG_SESSIONS, "sessions to archive");
 	printf("\n  lost:      %" PRIu64 " packets (%s) dropped; %" PRIu64 " events and %" PRIu64
 	       " packets discarded\n",
 	       figure(daemon, TR_GAP_PACKETS), size_of(daemon, TR_GAP_BYTES).text,
@@ -170,20 +171,20 @@ static void print_syncs(const json_t *daemon)
 	}
 	printf("  syncs:     ");
 	if (per_second > 0)
-		printf("%.1f/s of %s each; ", per_second,
+		printf("%.1f/s, mean %s; ", per_second,
 		       tr_duration_text(
 			       whole(json_real_value(rate_of(daemon, TR_SYNC_NS)) / per_second))
 			       .text);
 	printf("%.0f in all", count);
 	if (count > 0)
-		printf(", of %s each",
+		printf(", mean %s",
 		       tr_duration_text(whole((double)figure(daemon, TR_SYNC_NS) / count)).text);
 	putchar('\n');
 }
 
 static void print_process(const json_t *daemon)
 {
-	printf("  process:   %s of a core, %s in all; %s of memory, %" PRIu64 " files",
+	printf("  process:   CPU %s, %s in all; %s of memory, %" PRIu64 " files",
 	       share(rate_of(daemon, TR_CPU_NS), 1e9).text,
 	       span(figure(daemon, TR_CPU_NS) / TR_MILLISECOND_NS).text,
 	       size_of(daemon, TR_RESIDENT_BYTES).text, figure(daemon, TR_OPEN_FILES));
