@@ -1,5 +1,6 @@
 /* `tracerelay agent`: its start, its reloads and its end. */
 #include "client/agent/control.h"
+#include "client/agent/gauges.h"
 #include "client/agent/outbox.h"
 #include "client/agent/presence.h"
 #include "client/agent/rings.h"
@@ -27,6 +28,7 @@ struct service {
 	struct tr_agent agent;
 	struct tr_agent_options options; /* as of the start */
 	struct tr_budget memory;
+	struct tr_gauges *gauges;
 	uint64_t descriptors; /* that the process may have open */
 	int lock_fd;
 	int socket_fd;
@@ -101,7 +103,7 @@ static bool acquire(struct service *service, struct tr_error *err)
 	service->lock_fd = tr_state_lock(agent->state_fd, state, "agent", err);
 	if (service->lock_fd < 0 || !tr_port_open(&service->options.control, err) ||
 	    !tr_port_open(&service->options.data, err) || !open_live_port(service, err) ||
-	    !prepare_rings(&service->options, err))
+	    !tr_port_open(&service->options.metrics, err) || !prepare_rings(&service->options, err))
 		return false;
 	service->socket_fd = tr_listen_unix(state, TR_AGENT_SOCKET, err);
 	return service->socket_fd >= 0;
@@ -155,7 +157,7 @@ static void apply_files(void *context)
 	}
 }
 
-static void serve(struct service *service)
+static bool serve(struct service *service, struct tr_error *err)
 {
 	struct tr_agent *agent = &service->agent;
 	struct tr_lttng_port_options options = { .sinks = tr_outbox_sinks(agent),
@@ -182,11 +184,18 @@ static void serve(struct service *service)
 	service->reloader = (struct tr_reloader){ agent->loop, agent->workers, read_files,
 						  apply_files, .context = service };
 	tr_reloader_start(&service->reloader);
-	tr_supervisor_ready();
+	bool serving = tr_gauges_start(&service->gauges, agent, &service->memory,
+				       &service->options.metrics, err);
+	if (serving)
+		tr_supervisor_ready();
+	else
+		tr_loop_stop(agent->loop);
 	tr_loop_run(agent->loop);
+	tr_gauges_stop(service->gauges);
 	tr_rings_free(agent->rings);
 	if (lttng)
 		tr_lttng_port_free(lttng);
+	return serving;
 }
 
 static bool run(struct service *service, struct tr_error *err)
@@ -199,14 +208,12 @@ static bool run(struct service *service, struct tr_error *err)
 	tr_blobs_recycle(true);
 	agent->loop = tr_loop_new(0);
 	agent->workers = tr_workers_new(WORKERS, (struct tr_thread_hooks){ 0 });
-	bool restored = tr_outboxes_restore(agent, err);
-	if (restored)
-		serve(service);
+	bool served = tr_outboxes_restore(agent, err) && serve(service, err);
 	tr_workers_free(agent->workers);
 	tr_loop_free(agent->loop);
 	if (!tr_fs_remove(agent->state_fd, TR_AGENT_SOCKET, &ignored))
 		tr_log_debug("%s", ignored.text);
-	return restored;
+	return served;
 }
 
 int tr_agent_command(int argc, char **argv)
@@ -224,6 +231,7 @@ int tr_agent_command(int argc, char **argv)
 		return status;
 	}
 	tr_log_as_daemon(service.options.verbose);
+	tr_log_set_format(service.options.log_format);
 	service.agent.settings = service.options.settings;
 	service.memory.limit = (size_t)TR_MIN(service.options.buffer_memory, SIZE_MAX);
 	service.memory.scope = "for the agent";

@@ -6,6 +6,7 @@
 #include "common/io/live_port.h"
 #include "common/io/lttng_port.h"
 #include "common/io/state.h"
+#include "common/monitor/monitor.h"
 
 #include <string.h>
 #include <strings.h>
@@ -18,6 +19,8 @@ struct option_texts {
 	const char *live;
 	const char *compress;
 	const char *rings;
+	const char *metrics;
+	const char *log_format;
 };
 
 struct tr_agent_source {
@@ -41,7 +44,10 @@ static bool take_draft(const struct tr_agent_source *source, struct tr_agent_opt
 	if (!tr_port_parse(texts->control, TR_LTTNG_CONTROL_PORT, "-C", &options->control, err) ||
 	    !tr_port_parse(texts->data, TR_LTTNG_DATA_PORT, "-D", &options->data, err) ||
 	    !tr_port_parse(texts->live ? texts->live : "127.0.0.1", TR_LIVE_PORT, "-L",
-			   &options->live, err))
+			   &options->live, err) ||
+	    !tr_port_parse(texts->metrics, TR_AGENT_METRICS_PORT, "--metrics", &options->metrics,
+			   err) ||
+	    !tr_log_format_parse(texts->log_format, &options->log_format, err))
 		return false;
 	if (options->control.enabled != options->data.enabled)
 		return tr_fail(err, TR_FAULT_USAGE, "LTTng needs both -C and -D");
@@ -68,6 +74,10 @@ static struct tr_kept_options *parse(struct tr_agent_options *draft, struct opti
 		  "answers the probe of 'lttng create --live', or 'off'\n(default: "
 		  "tcp://127.0.0.1:5344, if it is free and\nthe relay is on another machine)",
 		  .text = &texts->live },
+		{ "metrics", 0, "HOST:PORT",
+		  "serves /metrics, /healthz and /readyz; the port may\nbe left out for 5381 "
+		  "(default: off)",
+		  .text = &texts->metrics },
 		{ "rings", 0, "DIR",
 		  "where programs that use libtracerelay put their\nrings, or 'off' (default: "
 		  "/dev/shm)",
@@ -89,6 +99,7 @@ static struct tr_kept_options *parse(struct tr_agent_options *draft, struct opti
 		{ "max-buffer-memory", 0, "SIZE",
 		  "for packets on their way to the spool (default: 4G)",
 		  .size = &draft->buffer_memory },
+		TR_LOG_FORMAT_OPTION(&texts->log_format),
 		{ "verbose", 'v', NULL, "log more", .flag = &draft->verbose, .reloadable = true },
 		{ 0 },
 	};
@@ -121,7 +132,8 @@ struct tr_agent_source *tr_agent_options_parse(struct tr_agent_options *options,
 		(struct tr_agent_settings){ tr_state_default(), .spool_size = TR_GIB,
 					    .stop_wait_ms = 5000 };
 	source->draft.buffer_memory = TR_DEFAULT_BUFFER_MEMORY;
-	source->texts = (struct option_texts){ "127.0.0.1", "127.0.0.1", NULL, "zstd", NULL };
+	source->texts =
+		(struct option_texts){ "127.0.0.1", "127.0.0.1", NULL, "zstd", .metrics = "off" };
 	source->kept = parse(&source->draft, &source->texts, argc, argv, status);
 	if (source->kept) {
 		if (take_draft(source, options, &err))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/agent/agent.h"
+#include "common/base/log.h"
 #include "common/io/listener.h"
 
 struct tr_agent_options {
@@ -10,9 +11,11 @@ struct tr_agent_options {
 	struct tr_port data;
 	struct tr_port live;
 	bool live_was_chosen;
+	struct tr_port metrics;
 	const char *rings; /* their folder, or NULL */
 	bool rings_were_chosen;
 	uint64_t buffer_memory;
+	enum tr_log_format log_format;
 	bool verbose;
 	bool check_only;
 };
