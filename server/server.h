@@ -17,6 +17,7 @@ struct tr_server {
 	struct tr_registry *registry;
 	struct tr_volume *volume;
 	struct tr_warden *warden;
+	struct tr_archive *archive; /* NULL without --archive */
 	struct tr_observer *observer;
 	struct tr_peers *peers; /* NULL without a state folder */
 };

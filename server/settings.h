@@ -3,6 +3,7 @@
 
 #include "common/base/log.h"
 #include "common/io/listener.h"
+#include "server/archive/location.h"
 #include "server/retention/policy.h"
 
 #include <stdbool.h>
@@ -40,6 +41,7 @@ struct tr_settings {
 	uint64_t buffer_memory;
 	struct tr_limits limits;
 	uint64_t keep_last;
+	struct tr_archive_settings archive;
 	bool live_hold;
 	bool no_direct_io;
 	bool group_by_session;

@@ -3,6 +3,7 @@
 #include "proto/record_codec.h"
 #include "server/admin/activity.h"
 #include "server/admin/listing.h"
+#include "server/registry/listed.h"
 #include "server/store/journal.h"
 
 #define MAX_WAITING 1024
@@ -146,6 +147,10 @@ static void inspect(void *context)
 
 	if (inspection->abandoned)
 		return;
+	if (inspection->session->custody.is_stand_in) {
+		tr_error_set(&inspection->failure, TR_FAULT_USAGE, TR_ONLY_ARCHIVED);
+		return;
+	}
 	inspection->catalog = tr_session_catalog(inspection->session);
 	if (!inspection->catalog)
 		inspection->catalog = tr_journal_read_catalog(
@@ -218,7 +223,7 @@ struct tr_inspection *tr_inspector_submit(struct tr_inspector *inspector,
 			MAX_WAITING);
 		return NULL;
 	}
-	struct tr_session *session = tr_session_find(inspector->server->registry, &key);
+	struct tr_session *session = tr_session_find_listed(inspector->server->registry, &key);
 	bool shown = session && tr_listing_shows(caller, session);
 	struct tr_inspection *inspection = tr_new(struct tr_inspection);
 

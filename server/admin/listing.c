@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "proto/hosts.h"
+#include "server/registry/listed.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 
 /* The first sessions past the cursor, in the order of their keys, which a restart keeps. */
 struct selection {
+	struct tr_registry *registry;
 	const struct tr_caller *caller;
 	const Tracerelay__ListSessions *request;
 	struct tr_session_key after;
@@ -110,6 +112,16 @@ static void consider(void *context, struct tr_session *session)
 		keep_first_page(selection);
 }
 
+static void consider_archived(void *context, struct tr_session *stand_in)
+{
+	struct selection *selection = context;
+	struct tr_session *stored = tr_session_find(selection->registry, &stand_in->key);
+
+	if (!stored)
+		consider(selection, stand_in);
+	tr_session_put(stored);
+}
+
 static Tracerelay__ListedSession__State listed_state(enum tr_session_state state, bool cut_short)
 {
 	if (state == TR_SESSION_ACTIVE)
@@ -196,6 +208,22 @@ static void describe(struct tr_session *session, struct entry *entry)
 	message->clock = describe_clock(&totals.clock, &entry->clock);
 }
 
+static void describe_archived(struct tr_registry *registry, const struct tr_session *session,
+			      Tracerelay__ListedSession *message)
+{
+	struct tr_session *stand_in = tr_session_stand_in(registry, session);
+
+	if (stand_in) {
+		message->archived = stand_in->custody.has_all
+					    ? TRACERELAY__LISTED_SESSION__ARCHIVED__WHOLLY
+					    : TRACERELAY__LISTED_SESSION__ARCHIVED__PARTLY;
+		message->archived_bytes = tr_session_totals(stand_in).bytes;
+	}
+	if (session->custody.is_stand_in)
+		message->archived = TRACERELAY__LISTED_SESSION__ARCHIVED__ONLY;
+	tr_session_put(stand_in);
+}
+
 static void describe_agent(struct tr_present_agent *agent, struct agent_entry *entry)
 {
 	tracerelay__listed_agent__init(&entry->message);
@@ -213,7 +241,12 @@ static void send_page(struct tr_channel *channel, const struct selection *select
 	Tracerelay__Message reply = TR_MESSAGE(SESSION_LIST, session_list, &list);
 
 	for (size_t i = 0; i < selection->count; i++) {
+		/* One that left the disk between the two visits was seen in both. */
+		if (i > 0 &&
+		    compare_sessions(&selection->sessions[i - 1], &selection->sessions[i]) == 0)
+			continue;
 		describe(selection->sessions[i], &entries[i]);
+		describe_archived(selection->registry, selection->sessions[i], &entries[i].message);
 		TR_APPEND(list.sessions, list.n_sessions, &entries[i].message);
 	}
 	for (size_t i = 0; i < agent_count; i++) {
@@ -232,7 +265,7 @@ bool tr_listing_send(struct tr_channel *channel, struct tr_registry *registry,
 		     struct tr_switchboard *board, const struct tr_caller *caller,
 		     const Tracerelay__ListSessions *request, struct tr_error *err)
 {
-	struct selection selection = { .caller = caller, .request = request };
+	struct selection selection = { .registry = registry, .caller = caller, .request = request };
 	struct tr_present_agent *agents = NULL;
 	size_t agent_count = 0;
 
@@ -241,6 +274,8 @@ bool tr_listing_send(struct tr_channel *channel, struct tr_registry *registry,
 	if (request->after && !tr_session_key_decode(request->after, &selection.after, err))
 		return false;
 	tr_sessions_visit(registry, consider, &selection);
+	if (registry->archived)
+		tr_sessions_visit(registry->archived, consider_archived, &selection);
 	keep_first_page(&selection);
 	if (!request->after)
 		agents = tr_switchboard_list(board, caller, request->host, &agent_count);

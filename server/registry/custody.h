@@ -10,6 +10,10 @@ struct tr_custody {
 	atomic_bool pinned;
 	_Atomic int64_t left_at_ns; /* when it ended or its sender left, by the relay's clock */
 
+	/* In the registry of archived sessions. */
+	bool is_stand_in;
+	atomic_bool has_all; /* the session has ended, and the archive lacks nothing */
+
 	/* Orders, after which the writer is nudged. */
 	atomic_bool held;	 /* take no more for now */
 	atomic_bool condemned;	 /* let go of the session, which is about to be deleted */
