@@ -5,6 +5,7 @@
 #include "common/io/preflight.h"
 #include "server/admin/authority.h"
 #include "server/admin/roster_file.h"
+#include "server/archive/archive.h"
 #include "server/compat/daemon.h"
 
 #include <errno.h>
@@ -57,6 +58,8 @@ int tr_check_settings(const struct tr_settings *settings)
 	if (settings->state && settings->outside.roles)
 		check_outside_authority(&preflight, &settings->outside);
 	tr_preflight_folder(&preflight, settings->output, "--output");
+	if (settings->archive.url)
+		tr_preflight_note(&preflight, tr_archive_check(&settings->archive, &preflight.err));
 	if (settings->pid_file) {
 		char *folder = tr_fs_parent(settings->pid_file);
 		tr_preflight_folder(&preflight, folder, "--pid-file");

@@ -6,6 +6,7 @@
 #include "common/io/reloader.h"
 #include "common/io/state.h"
 #include "server/admin/peers.h"
+#include "server/archive/archive.h"
 #include "server/check.h"
 #include "server/compat/environment.h"
 #include "server/compat/health.h"
@@ -72,9 +73,14 @@ static bool open_output(struct tr_server *server, uint64_t descriptors, struct t
 	server->output_fd = server->volume->fd;
 	server->store_id = server->volume->id;
 	server->warden = tr_warden_new(server->volume, err);
-	if (server->warden)
-		set_limits(server, settings);
-	return server->warden != NULL;
+	if (!server->warden)
+		return false;
+	set_limits(server, settings);
+	if (!settings->archive.url)
+		return true;
+	server->archive = tr_archive_new(server, err);
+	tr_warden_set_archive(server->warden, server->archive);
+	return server->archive != NULL;
 }
 
 static bool open_ports(struct tr_settings *settings, struct tr_error *err)
@@ -159,6 +165,7 @@ static bool start_serving(struct relay *relay, struct tr_error *err)
 		tr_live_serve(server, settings->live.fd);
 	tr_restore_sessions(server);
 	tr_warden_start(server->warden);
+	tr_archive_start(server->archive);
 	return true;
 }
 
@@ -194,7 +201,9 @@ static void release(struct relay *relay)
 		tr_gate_free(relay->gate);
 	if (relay->server.peers)
 		tr_peers_free(relay->server.peers);
+	tr_archive_stop(relay->server.archive);
 	tr_warden_free(relay->server.warden);
+	tr_archive_free(relay->server.archive);
 	tr_registry_free(relay->server.registry);
 	tr_volume_close(relay->server.volume);
 	tr_fs_close(relay->lock_fd);

@@ -99,6 +99,9 @@ static bool resolve(struct tr_settings *settings, const struct given *given, str
 	    !check_size("max-host-size", settings->limits.max_host_size, err) ||
 	    !check_size("keep-last", settings->keep_last, err))
 		return false;
+	if (settings->archive.url && settings->keep_last > 0)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "--keep-last deletes what --archive has not copied; give just one");
 	return tr_budget_check_limit(settings->buffer_memory, err);
 }
 
@@ -139,6 +142,21 @@ static struct tr_kept_options *parse_options(struct tr_settings *settings, struc
 		  .duration_ms = &settings->limits.max_age_ms, .reloadable = true },
 		{ "keep-last", 0, "SIZE", "of each live session, keep only this much",
 		  .size = &settings->keep_last, .reloadable = true },
+		{ "archive", 0, "s3://BUCKET/PREFIX",
+		  "copy ended sessions and rotated chunks there; the\nlimits then delete only "
+		  "what it has",
+		  .text = &settings->archive.url },
+		{ "archive-endpoint", 0, "URL", "of an S3 server that is not Amazon's",
+		  .text = &settings->archive.endpoint },
+		{ "archive-region", 0, "NAME", "(default: $AWS_REGION, or us-east-1)",
+		  .text = &settings->archive.region },
+		{ "archive-credentials", 0, "FILE",
+		  "in the AWS format (default: $AWS_ACCESS_KEY_ID\nand $AWS_SECRET_ACCESS_KEY)",
+		  .text = &settings->archive.credentials },
+		{ "archive-name", 0, "NAME",
+		  "this relay's folder under the prefix (default: the\none it had, or the host "
+		  "name)",
+		  .text = &settings->archive.name },
 		{ "no-direct-io", 0, NULL, "write all trace data through the page cache",
 		  .flag = &settings->no_direct_io },
 		{ "cert", 0, "FILE", "the relay's certificate, from an outside authority",

@@ -190,7 +190,7 @@ static bool dispatch(struct service *service, struct tr_frame *frame, struct tr_
 	case TRACERELAY__MESSAGE__BODY_REMOVE_SESSION:
 	case TRACERELAY__MESSAGE__BODY_PIN_SESSION:
 		service->petition = tr_warden_submit(service->server->warden, frame->message,
-						     tr_client_label(service->client),
+						     tr_client_caller(service->client),
 						     on_errand_done, service, err);
 		return service->petition != NULL;
 	case TRACERELAY__MESSAGE__BODY_INVITE:

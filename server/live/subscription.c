@@ -10,6 +10,7 @@
 #include "server/admin/listing.h"
 #include "server/live/published.h"
 #include "server/live/pusher.h"
+#include "server/registry/listed.h"
 
 #include <string.h>
 
@@ -174,11 +175,13 @@ static bool find_session(struct subscription *subscription, const Tracerelay__Su
 	message.id = request->id;
 	if (!tr_session_key_decode(&message, &key, err))
 		return false;
-	subscription->session = tr_session_find(subscription->server->registry, &key);
+	subscription->session = tr_session_find_listed(subscription->server->registry, &key);
 	if (!subscription->session ||
 	    !tr_listing_shows(tr_client_caller(subscription->client), subscription->session))
 		return tr_fail(err, TR_FAULT_USAGE,
 			       "the relay has no such session; see `tracerelay ls`");
+	if (subscription->session->custody.is_stand_in)
+		return tr_fail(err, TR_FAULT_USAGE, TR_ONLY_ARCHIVED);
 	if (*subscription->session->description.opened.session_opened.snapshot_name)
 		return tr_fail(err, TR_FAULT_USAGE,
 			       "a snapshot has no index to be followed by; fetch it with "

@@ -2,6 +2,7 @@
 
 #include "proto/frame.h"
 #include "server/admin/listing.h"
+#include "server/registry/listed.h"
 
 #include <string.h>
 #include <zstd.h>
@@ -14,24 +15,60 @@ struct entry {
 	uint8_t id[TR_VIEW_ID_SIZE];
 };
 
+static size_t count_local(const struct tr_answers *answers)
+{
+	return answers->view ? tr_view_count(answers->view) : 0;
+}
+
+static size_t count_all(const struct tr_answers *answers)
+{
+	return count_local(answers) + (answers->recall ? tr_recall_count(answers->recall) : 0);
+}
+
+/* NULL for a file of the view. */
+static const struct tr_archived_file *archived_file(const struct tr_answers *answers, size_t file)
+{
+	size_t local = count_local(answers);
+
+	return file < local ? NULL : tr_recall_file(answers->recall, file - local);
+}
+
+static uint64_t size_of(const struct tr_answers *answers, size_t file)
+{
+	const struct tr_archived_file *archived = archived_file(answers, file);
+
+	return archived ? archived->size : tr_view_size(answers->view, file);
+}
+
+static struct entry *new_entry(const struct tr_answers *answers, size_t file)
+{
+	const struct tr_archived_file *archived = archived_file(answers, file);
+	struct entry *entry = tr_new(struct entry);
+
+	tracerelay__listed_file__init(&entry->message);
+	if (archived)
+		memcpy(entry->id, archived->id, sizeof(entry->id));
+	else
+		tr_view_id(answers->view, file, entry->id);
+	entry->message.id = (ProtobufCBinaryData){ sizeof(entry->id), entry->id };
+	entry->message.path =
+		archived ? tr_strdup(archived->path) : tr_view_path(answers->view, file);
+	entry->message.size = size_of(answers, file);
+	return entry;
+}
+
 static void put_page(struct tr_answers *answers, size_t file)
 {
-	const struct tr_view *view = answers->view;
 	Tracerelay__FileList list = TRACERELAY__FILE_LIST__INIT;
 	Tracerelay__Message reply = TR_MESSAGE(FILE_LIST, file_list, &list);
 
-	for (size_t size = 0; file < tr_view_count(view) && size < PAGE_SIZE_LIMIT; file++) {
-		struct entry *entry = tr_new(struct entry);
-		tracerelay__listed_file__init(&entry->message);
-		tr_view_id(view, file, entry->id);
-		entry->message.id = (ProtobufCBinaryData){ sizeof(entry->id), entry->id };
-		entry->message.path = tr_view_path(view, file);
-		entry->message.size = tr_view_size(view, file);
+	for (size_t size = 0; file < count_all(answers) && size < PAGE_SIZE_LIMIT; file++) {
+		struct entry *entry = new_entry(answers, file);
 		size += sizeof(*entry) + strlen(entry->message.path);
 		TR_APPEND(list.files, list.n_files, &entry->message);
 	}
-	list.more = file < tr_view_count(view);
-	list.ended = tr_view_is_final(view);
+	list.more = file < count_all(answers);
+	list.ended = !answers->view || tr_view_is_final(answers->view);
 	tr_frame_put(&answers->frames, &reply.base, 0);
 	for (size_t i = 0; i < list.n_files; i++) {
 		free(list.files[i]->path);
@@ -50,6 +87,43 @@ static void audit(struct tr_answers *answers, const struct tr_session *session)
 		 "pulled by %s", answers->caller->name);
 }
 
+static void drop_listing(struct tr_answers *answers)
+{
+	tr_view_free(answers->view);
+	tr_recall_free(answers->recall);
+	answers->view = NULL;
+	answers->recall = NULL;
+}
+
+/* The first time, the request is put off, for the owner to bring it to a thread that may wait. */
+static bool may_use_archive(struct tr_answers *answers)
+{
+	bool may = answers->uses_archive;
+
+	answers->uses_archive = true;
+	return may;
+}
+
+/* The disk comes first: what leaves it meanwhile is in the archive by then. */
+static enum tr_view_result list_session(struct tr_answers *answers, struct tr_session *session,
+					struct tr_error *err)
+{
+	struct tr_archive *archive = answers->server->archive;
+	enum tr_view_result result = TR_VIEW_OK;
+
+	if (!session->custody.is_stand_in)
+		result = tr_view_take(answers->server, session, answers->spare_pins, &answers->view,
+				      err);
+	if (!archive)
+		return result;
+	if (result != TR_VIEW_OK)
+		return session->forgotten ? TR_VIEW_MOVING : result;
+	answers->recall = tr_recall_new(archive, session, answers->view, &answers->abandoned);
+	if (tr_recall_is_needed(answers->recall) && !may_use_archive(answers))
+		return TR_VIEW_MOVING;
+	return tr_recall_list(answers->recall, err) ? TR_VIEW_OK : TR_VIEW_FAILED;
+}
+
 /* A session that the caller may not see gets the same answer as one that does not exist. */
 static enum tr_view_result take_view(struct tr_answers *answers,
 				     const Tracerelay__ListFiles *request, struct tr_error *err)
@@ -58,14 +132,12 @@ static enum tr_view_result take_view(struct tr_answers *answers,
 	enum tr_view_result result = TR_VIEW_FAILED;
 	struct tr_session_key key;
 
-	tr_view_free(answers->view);
-	answers->view = NULL;
+	drop_listing(answers);
 	if (!tr_session_key_decode(&message, &key, err))
 		return result;
-	struct tr_session *session = tr_session_find(answers->server->registry, &key);
+	struct tr_session *session = tr_session_find_listed(answers->server->registry, &key);
 	if (session && tr_listing_shows(answers->caller, session))
-		result = tr_view_take(answers->server, session, answers->spare_pins, &answers->view,
-				      err);
+		result = list_session(answers, session, err);
 	else
 		tr_error_set(err, TR_FAULT_USAGE, "no such session is listed; see `tracerelay ls`");
 	if (result == TR_VIEW_OK)
@@ -76,7 +148,7 @@ static enum tr_view_result take_view(struct tr_answers *answers,
 
 static bool check_file(const struct tr_answers *answers, uint64_t file, struct tr_error *err)
 {
-	return (answers->view && file < tr_view_count(answers->view)) ||
+	return file < count_all(answers) ||
 	       tr_fail(err, TR_FAULT_PROTOCOL,
 		       "a request names a file that was not listed; send ListFiles first");
 }
@@ -98,7 +170,7 @@ static bool check_read(const struct tr_answers *answers, const Tracerelay__ReadF
 {
 	if (!check_file(answers, request->file, err))
 		return false;
-	uint64_t size = tr_view_size(answers->view, (size_t)request->file);
+	uint64_t size = size_of(answers, (size_t)request->file);
 	if (request->size == 0 || request->size > TR_MAX_FILE_BLOCK || request->offset > size ||
 	    request->size > size - request->offset)
 		return tr_fail(err, TR_FAULT_PROTOCOL,
@@ -133,6 +205,27 @@ static bool compress(struct tr_answers *answers, struct tr_bytes *block)
 	return true;
 }
 
+static enum tr_view_result read_block(struct tr_answers *answers, size_t file, uint64_t offset,
+				      void *to, size_t size, struct tr_error *err)
+{
+	const struct tr_archived_file *archived = archived_file(answers, file);
+
+	if (!archived) {
+		enum tr_view_result local =
+			tr_view_read(answers->view, file, offset, to, size, err);
+		if ((local != TR_VIEW_DROPPED && local != TR_VIEW_MISSING) || !answers->recall ||
+		    !tr_recall_may_have(answers->recall, answers->view, file))
+			return local;
+		if (!may_use_archive(answers))
+			return TR_VIEW_MOVING;
+		enum tr_view_result found =
+			tr_recall_find(answers->recall, answers->view, file, &archived, err);
+		if (found != TR_VIEW_OK)
+			return found == TR_VIEW_MISSING ? local : found;
+	}
+	return tr_recall_read(answers->recall, archived, offset, to, size, err);
+}
+
 static enum tr_view_result read_file(struct tr_answers *answers,
 				     const Tracerelay__ReadFile *request, struct tr_error *err)
 {
@@ -143,8 +236,8 @@ static enum tr_view_result read_file(struct tr_answers *answers,
 		return TR_VIEW_FAILED;
 	uint8_t *to = tr_buffer_reserve(&answers->block, request->size);
 	struct tr_bytes block = { to, request->size };
-	enum tr_view_result result = tr_view_read(answers->view, (size_t)request->file,
-						  request->offset, to, request->size, err);
+	enum tr_view_result result =
+		read_block(answers, (size_t)request->file, request->offset, to, request->size, err);
 	if (result == TR_VIEW_MOVING || result == TR_VIEW_FAILED)
 		return result;
 	if (result == TR_VIEW_DROPPED)
@@ -172,9 +265,8 @@ enum tr_view_result tr_answers_add(struct tr_answers *answers, const Tracerelay_
 
 void tr_answers_release(struct tr_answers *answers)
 {
-	tr_view_free(answers->view);
-	answers->view = NULL;
 	tr_map_free(&answers->audited);
+	drop_listing(answers);
 	tr_buffer_free(&answers->frames);
 	tr_buffer_free(&answers->block);
 	tr_buffer_free(&answers->packed);

@@ -4,6 +4,7 @@
 #include "common/base/buffer.h"
 #include "common/base/map.h"
 #include "proto/files.h"
+#include "server/archive/recall.h"
 #include "server/pull/view.h"
 #include "server/registry/connection.h"
 
@@ -13,9 +14,12 @@ struct tr_answers {
 	const struct tr_caller *caller;
 	atomic_long *spare_pins;
 
-	struct tr_buffer frames; /* for the owner to take */
-	struct tr_map audited;	 /* by the numbers of sessions */
-	struct tr_view *view;
+	struct tr_buffer frames;  /* for the owner to take */
+	struct tr_map audited;	  /* by the numbers of sessions */
+	atomic_bool abandoned;	  /* the owner may set it at any time, to cut a call short */
+	bool uses_archive;	  /* from now on calls may wait for it; set with a TR_VIEW_MOVING */
+	struct tr_view *view;	  /* or NULL, as for a session that only the archive has */
+	struct tr_recall *recall; /* or NULL; its files are numbered after the view's */
 	struct tr_buffer block;
 	struct tr_buffer packed;
 	struct ZSTD_CCtx_s *zstd;

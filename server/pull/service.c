@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 
 #define THREADS 2
+#define ARCHIVE_THREADS 4
 #define MAX_PULLERS 64 /* over TLS */
 #define MAX_PINS 8192
 
@@ -21,6 +22,8 @@
 
 struct tr_pulls {
 	struct tr_workers *threads;
+	struct tr_workers *archive_threads; /* so that a slow archive delays no other pull */
+	pthread_mutex_t starting;
 	atomic_size_t pullers;
 	atomic_long spare_pins;
 };
@@ -44,6 +47,12 @@ struct puller {
 	struct tr_error failure;
 };
 
+static struct tr_workers *new_threads(size_t count)
+{
+	return tr_workers_new(count,
+			      (struct tr_thread_hooks){ tr_rcu_thread_begin, tr_rcu_thread_end });
+}
+
 struct tr_pulls *tr_pulls_new(void)
 {
 	struct tr_pulls *pulls = tr_new(struct tr_pulls);
@@ -52,14 +61,17 @@ struct tr_pulls *tr_pulls_new(void)
 	/* A pin is two descriptors, so all of them take a sixteenth at most. */
 	getrlimit(RLIMIT_NOFILE, &files);
 	atomic_init(&pulls->spare_pins, (long)TR_MIN(files.rlim_cur / 32, MAX_PINS));
-	pulls->threads = tr_workers_new(
-		THREADS, (struct tr_thread_hooks){ tr_rcu_thread_begin, tr_rcu_thread_end });
+	pulls->threads = new_threads(THREADS);
+	pthread_mutex_init(&pulls->starting, NULL);
 	return pulls;
 }
 
 void tr_pulls_free(struct tr_pulls *pulls)
 {
 	tr_workers_free(pulls->threads);
+	if (pulls->archive_threads)
+		tr_workers_free(pulls->archive_threads);
+	pthread_mutex_destroy(&pulls->starting);
 	free(pulls);
 }
 
@@ -71,11 +83,24 @@ bool tr_pulls_are_asked_for(const Tracerelay__Hello *hello)
 	return false;
 }
 
+static struct tr_workers *threads_for(const struct puller *puller)
+{
+	struct tr_pulls *pulls = puller->pulls;
+
+	if (!puller->answers.uses_archive)
+		return pulls->threads;
+	pthread_mutex_lock(&pulls->starting);
+	if (!pulls->archive_threads)
+		pulls->archive_threads = new_threads(ARCHIVE_THREADS);
+	pthread_mutex_unlock(&pulls->starting);
+	return pulls->archive_threads;
+}
+
 static void start_job(struct puller *puller, tr_callback *work, tr_callback *done)
 {
 	puller->working = true;
 	puller->job = (struct tr_job){ .work = work, .done = done, .context = puller };
-	tr_workers_submit(puller->pulls->threads, puller->loop, &puller->job);
+	tr_workers_submit(threads_for(puller), puller->loop, &puller->job);
 }
 
 static void drop_requests(struct puller *puller, size_t count)
@@ -108,6 +133,7 @@ static void on_closed(void *context)
 	struct puller *puller = context;
 
 	puller->client = NULL;
+	puller->answers.abandoned = true;
 	tr_timer_free(puller->retry);
 	if (!puller->working)
 		start_job(puller, release_files, free_puller);

@@ -1,31 +1,38 @@
 #include "server/retention/disposals.h"
 
+#include "common/base/figures.h"
 #include "common/base/log.h"
 #include "common/base/units.h"
 #include "server/store/erase.h"
 #include "server/store/journal.h"
-#include "server/store/store.h"
-
-#include <errno.h>
-#include <string.h>
 
 struct tr_disposal {
 	struct tr_session *session;
 	char *why;
+	const struct tr_caller *caller; /* NULL, like the next two, unless someone asked */
 	tr_disposal_callback *callback;
 	void *context;
 };
 
-void tr_disposals_add(struct tr_disposals *disposals, struct tr_session *session, const char *why,
-		      tr_disposal_callback *callback, void *context)
+static void add(struct tr_disposals *disposals, struct tr_disposal disposal)
 {
-	struct tr_disposal disposal = { tr_session_get(session), tr_strdup(why), callback,
-					context };
-
-	tr_tombstones_add(&disposals->tombstones, session, callback != NULL);
-	session->custody.condemned = true;
+	tr_tombstones_add(&disposals->tombstones, disposal.session, disposal.caller != NULL);
+	disposal.session->custody.condemned = true;
 	disposals->unsaved = true;
 	TR_APPEND(disposals->items, disposals->count, disposal);
+}
+
+void tr_disposals_add(struct tr_disposals *disposals, struct tr_session *session, const char *why)
+{
+	add(disposals, (struct tr_disposal){ tr_session_get(session), .why = tr_strdup(why) });
+}
+
+void tr_disposals_add_request(struct tr_disposals *disposals, struct tr_session *session,
+			      const struct tr_caller *caller, tr_disposal_callback *callback,
+			      void *context)
+{
+	add(disposals, (struct tr_disposal){ tr_session_get(session), tr_strdup("on request"),
+					     caller, callback, context });
 }
 
 /* An unfinished session's own catalog also has the files that were made since its checkpoint. */
@@ -41,41 +48,31 @@ static bool erase(struct tr_volume *volume, struct tr_session *session, struct t
 	return erased;
 }
 
-/* A directory that was removed or moved by hand may be another session's by now. */
-static bool has_lost_directory(struct tr_volume *volume, const struct tr_session *session)
-{
-	struct tr_store_summary found;
-	struct tr_error err;
-
-	if (!tr_store_summarise(volume, session->description.directory, &found, &err))
-		return err.code == ENOENT;
-	bool is_foreign = found.description.directory &&
-			  (memcmp(&found.key.id, &session->key.id, sizeof(found.key.id)) != 0 ||
-			   strcmp(found.key.sender, session->key.sender) != 0);
-	tr_description_free(&found.description);
-	return is_foreign;
-}
-
 static void carry_out(struct tr_volume *volume, struct tr_disposal *disposal)
 {
 	struct tr_session *session = disposal->session;
 	const char *directory = session->description.directory;
+	struct tr_subject subject = disposal->caller
+					    ? tr_caller_subject(disposal->caller, directory)
+					    : (struct tr_subject){ .session = directory };
 	struct tr_error err;
 
 	tr_session_forget(volume->registry, session);
-	bool is_gone = has_lost_directory(volume, session);
+	bool is_gone = tr_volume_has_lost(volume, session);
 	bool erased = is_gone || erase(volume, session, &err);
 	if (is_gone) {
-		tr_log_info("%s: its files are gone already, and it is no longer listed",
-			    directory);
+		tr_audit(subject, "delete",
+			 "its files are gone already, and it is no longer listed");
 	} else if (erased) {
-		tr_log_info("%s: deleted (%s) %s", directory,
-			    tr_size_text(tr_session_totals(session).bytes).text, disposal->why);
+		tr_count(TR_DELETED_SESSIONS, 1);
+		tr_audit(subject, "delete", "deleted (%s) %s",
+			 tr_size_text(tr_session_totals(session).bytes).text, disposal->why);
 	} else {
 		tr_error_prefix(&err, "%s is no longer served, but is not wholly deleted",
 				directory);
 		tr_error_advise(&err, "remove what is left by hand");
 		tr_log_error("%s", err.text);
+		tr_audit(subject, "delete", "partly deleted %s", disposal->why);
 	}
 	if (disposal->callback)
 		disposal->callback(disposal->context, erased ? NULL : &err);

@@ -2,6 +2,8 @@
 
 #include "common/base/log.h"
 #include "server/admin/listing.h"
+#include "server/archive/archive.h"
+#include "server/registry/listed.h"
 #include "server/retention/warden.h"
 #include "server/store/erase.h"
 
@@ -10,7 +12,10 @@ struct tr_petition {
 	bool removes;
 	bool force;
 	bool pinned;
-	char *sender;
+	bool purge;
+	struct tr_caller caller;
+	struct tr_session *session; /* once it is heard */
+	struct tr_archive *archive; /* that is to be purged of it, or NULL */
 
 	struct tr_loop *loop;
 	struct tr_task answer;
@@ -29,13 +34,13 @@ static void send_answer(void *context)
 		petition->callback(petition->context, petition->failure.fault ? NULL : &reply,
 				   &petition->failure);
 	tr_loop_release(petition->loop);
-	free(petition->sender);
+	tr_session_put(petition->session);
 	free(petition);
 }
 
-struct tr_petition *tr_petition_new(const Tracerelay__Message *request, const char *sender,
-				    tr_errand_callback *callback, void *context,
-				    struct tr_error *err)
+struct tr_petition *tr_petition_new(const Tracerelay__Message *request,
+				    const struct tr_caller *caller, tr_errand_callback *callback,
+				    void *context, struct tr_error *err)
 {
 	bool removes = request->body_case == TRACERELAY__MESSAGE__BODY_REMOVE_SESSION;
 	struct tr_session_key key;
@@ -50,7 +55,8 @@ struct tr_petition *tr_petition_new(const Tracerelay__Message *request, const ch
 		.removes = removes,
 		.force = removes && request->remove_session->force,
 		.pinned = !removes && request->pin_session->pinned,
-		.sender = tr_strdup(sender),
+		.purge = removes && request->remove_session->purge,
+		.caller = *caller,
 		.loop = tr_loop_current(),
 		.answer = { .run = send_answer, .context = petition },
 		.callback = callback,
@@ -75,6 +81,40 @@ static void answer(void *context, const struct tr_error *failure)
 	tr_loop_post(petition->loop, &petition->answer);
 }
 
+static struct tr_subject subject_of(const struct tr_petition *petition)
+{
+	return tr_caller_subject(&petition->caller, petition->session->description.directory);
+}
+
+static void on_purged(void *context, const struct tr_error *failure)
+{
+	tr_audit(subject_of(context), "delete", "%s from the archive on request",
+		 failure ? "not wholly deleted" : "deleted");
+	answer(context, failure);
+}
+
+static void on_removed(void *context, const struct tr_error *failure)
+{
+	struct tr_petition *petition = context;
+
+	if (failure || !petition->archive)
+		answer(petition, failure);
+	else
+		tr_archive_purge(petition->archive, petition->session, on_purged, petition);
+}
+
+static bool hear_of_archived(struct tr_petition *petition, struct tr_error *err)
+{
+	if (petition->pinned)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "it is only in the archive, where the relay's limits do not apply");
+	if (petition->removes && !petition->purge)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "it is only in the archive; --purge deletes it there");
+	on_removed(petition, NULL);
+	return true;
+}
+
 static bool start_removal(struct tr_petition *petition, struct tr_session *session,
 			  struct tr_disposals *disposals, struct tr_error *err)
 {
@@ -84,9 +124,7 @@ static bool start_removal(struct tr_petition *petition, struct tr_session *sessi
 		return tr_fail(
 			err, TR_FAULT_USAGE,
 			"it has not ended; --force deletes it, and all that it would still send");
-	char *why = tr_format("by %s", petition->sender);
-	tr_disposals_add(disposals, session, why, answer, petition);
-	free(why);
+	tr_disposals_add_request(disposals, session, &petition->caller, on_removed, petition);
 	return true;
 }
 
@@ -98,25 +136,29 @@ static bool set_pin(struct tr_petition *petition, struct tr_session *session,
 	if (!tr_volume_set_pin(volume, directory, petition->pinned, err))
 		return false;
 	session->custody.pinned = petition->pinned;
-	tr_log_info("%s: %s by %s", directory, petition->pinned ? "pinned" : "unpinned",
-		    petition->sender);
+	tr_audit(subject_of(petition), petition->pinned ? "pin" : "unpin", "%s",
+		 petition->pinned ? "pinned" : "unpinned");
 	answer(petition, NULL);
 	return true;
 }
 
 void tr_petition_hear(struct tr_petition *petition, struct tr_disposals *disposals)
 {
-	struct tr_session *session = tr_session_find(disposals->volume->registry, &petition->key);
+	struct tr_session *session =
+		tr_session_find_listed(disposals->volume->registry, &petition->key);
 	struct tr_error err;
 	bool granted = false;
 
+	petition->session = session;
+	petition->archive = petition->purge ? disposals->archive : NULL;
 	if (!session || session->state == TR_SESSION_OPENING || session->custody.condemned)
 		tr_error_set(&err, TR_FAULT_USAGE, "no such session is listed");
+	else if (session->custody.is_stand_in)
+		granted = hear_of_archived(petition, &err);
 	else if (petition->removes)
 		granted = start_removal(petition, session, disposals, &err);
 	else
 		granted = set_pin(petition, session, disposals->volume, &err);
 	if (!granted)
 		answer(petition, &err);
-	tr_session_put(session);
 }

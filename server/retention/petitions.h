@@ -7,9 +7,9 @@
 struct tr_petition;
 
 /* On a loop. Or NULL. */
-struct tr_petition *tr_petition_new(const Tracerelay__Message *request, const char *sender,
-				    tr_errand_callback *callback, void *context,
-				    struct tr_error *err);
+struct tr_petition *tr_petition_new(const Tracerelay__Message *request,
+				    const struct tr_caller *caller, tr_errand_callback *callback,
+				    void *context, struct tr_error *err);
 
 /* On the warden's thread. The petition answers and frees itself, now or once the session is gone.
  */

@@ -36,7 +36,8 @@ struct tr_holding {
 	enum tr_spare spare;
 	uint64_t age_ms; /* of what it spares */
 	uint64_t chunk;
-	bool is_dropping; /* an earlier chunk, so these figures may be in flux */
+	bool awaits_archive; /* it could spare something, if the archive had that */
+	bool is_dropping;    /* an earlier chunk, so these figures may be in flux */
 
 	/* The verdict. */
 	enum tr_excess deleted_for;

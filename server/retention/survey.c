@@ -7,6 +7,7 @@
 #include "common/base/units.h"
 #include "common/io/fs.h"
 #include "server/registry/session.h"
+#include "server/store/erase.h"
 #include "server/store/journal.h"
 #include "server/store/layout.h"
 
@@ -91,6 +92,44 @@ static bool was_taken_away(struct tr_volume *volume, const struct tr_session *se
 	return gone;
 }
 
+static void forget(struct tr_volume *volume, struct tr_session *session)
+{
+	tr_log_about((struct tr_subject){ .session = session->description.directory }, TR_LOG_INFO,
+		     "its directory is gone, so it is no longer listed");
+	tr_session_forget(volume->registry, session);
+}
+
+bool tr_survey_forget_if_gone(struct tr_volume *volume, struct tr_session *session)
+{
+	bool gone = session->state == TR_SESSION_ENDED && !session->custody.condemned &&
+		    tr_volume_has_lost(volume, session);
+
+	if (gone)
+		forget(volume, session);
+	return gone;
+}
+
+bool tr_session_is_at_rest(const struct tr_session *session)
+{
+	enum tr_session_state state = session->state;
+
+	return state == TR_SESSION_ENDED ||
+	       (state == TR_SESSION_DETACHED &&
+		age_ms(session->custody.left_at_ns) > PATIENCE_WITH_AGENT_MS);
+}
+
+static void spare_only_what_is_archived(struct tr_archive *archive, struct tr_holding *holding)
+{
+	if (holding->spare == TR_SPARES_NOTHING || holding->is_dropping)
+		return;
+	holding->awaits_archive =
+		holding->spare == TR_SPARES_ALL
+			? !tr_archive_has_session(archive, holding->session)
+			: !tr_archive_has_chunk(archive, holding->session, holding->chunk);
+	if (holding->awaits_archive)
+		holding->spare = TR_SPARES_NOTHING;
+}
+
 static void describe(struct tr_volume *volume, struct tr_holding *holding, bool verify)
 {
 	struct tr_session *session = holding->session;
@@ -98,12 +137,9 @@ static void describe(struct tr_volume *volume, struct tr_holding *holding, bool 
 	enum tr_session_state state = session->state;
 	bool is_dropping = custody->drops_chunk; /* Before the totals, which it would change. */
 	struct tr_totals totals = tr_session_totals(session);
-	uint64_t left_ms = age_ms(custody->left_at_ns);
 
 	if (verify && state == TR_SESSION_ENDED && was_taken_away(volume, session)) {
-		tr_log_info("%s: its directory is gone, so it is no longer listed",
-			    session->description.directory);
-		tr_session_forget(volume->registry, session);
+		forget(volume, session);
 		return;
 	}
 	/* An agent chooses its host names, and could get a new quota with each. */
@@ -113,10 +149,9 @@ static void describe(struct tr_volume *volume, struct tr_holding *holding, bool 
 	holding->running = state != TR_SESSION_ENDED;
 	if (custody->pinned)
 		return;
-	if (state == TR_SESSION_ENDED ||
-	    (state == TR_SESSION_DETACHED && left_ms > PATIENCE_WITH_AGENT_MS)) {
+	if (tr_session_is_at_rest(session)) {
 		holding->spare = TR_SPARES_ALL;
-		holding->age_ms = left_ms;
+		holding->age_ms = age_ms(custody->left_at_ns);
 	} else if (!is_dropping ||
 		   tr_monotonic_ms() - custody->chunk_asked_at_ms < PATIENCE_WITH_WRITER_MS) {
 		find_spare_chunk(volume, holding);
@@ -126,14 +161,17 @@ static void describe(struct tr_volume *volume, struct tr_holding *holding, bool 
 	}
 }
 
-struct tr_survey tr_survey_take(struct tr_volume *volume, bool verify)
+struct tr_survey tr_survey_take(struct tr_volume *volume, struct tr_archive *archive, bool verify)
 {
 	struct tr_survey survey = { .free_bytes = UINT64_MAX };
 	struct statvfs space;
 
 	tr_sessions_visit(volume->registry, add_session, &survey);
-	for (size_t i = 0; i < survey.count; i++)
+	for (size_t i = 0; i < survey.count; i++) {
 		describe(volume, &survey.holdings[i], verify);
+		if (archive)
+			spare_only_what_is_archived(archive, &survey.holdings[i]);
+	}
 	if (fstatvfs(volume->fd, &space) == 0) {
 		survey.capacity = (uint64_t)space.f_blocks * space.f_frsize;
 		survey.free_bytes = (uint64_t)space.f_bavail * space.f_frsize;

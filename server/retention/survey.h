@@ -1,6 +1,7 @@
 /* Finds what each session holds and can spare. These calls block. */
 #pragma once
 
+#include "server/archive/archive.h"
 #include "server/retention/policy.h"
 #include "server/store/volume.h"
 
@@ -11,6 +12,13 @@ struct tr_survey {
 	uint64_t free_bytes;
 };
 
-/* With `verify`, ended sessions whose directories were taken away leave the registry. */
-struct tr_survey tr_survey_take(struct tr_volume *volume, bool verify);
+/* With `verify`, ended sessions whose directories were taken away leave the registry. With an
+ * archive, only what it has can be spared. */
+struct tr_survey tr_survey_take(struct tr_volume *volume, struct tr_archive *archive, bool verify);
 void tr_survey_free(struct tr_survey *survey);
+
+/* Whether it has ended, or its agent has been away for so long that it counts as that. */
+bool tr_session_is_at_rest(const struct tr_session *session);
+
+/* Takes an ended session out of the registry if its directory was taken away, and says so. */
+bool tr_survey_forget_if_gone(struct tr_volume *volume, struct tr_session *session);

@@ -1,6 +1,7 @@
 #include "server/retention/warden.h"
 
 #include "common/base/clock.h"
+#include "common/base/figures.h"
 #include "common/base/log.h"
 #include "common/base/units.h"
 #include "server/retention/petitions.h"
@@ -30,6 +31,7 @@ struct tr_warden {
 	struct tr_disposals disposals;
 	uint64_t verified_at_ms;
 	bool holds_any;
+	bool awaits_archive;	/* as of the last round */
 	uint64_t refused_floor; /* as last logged */
 };
 
@@ -38,21 +40,47 @@ static bool has_limits(const struct tr_limits *limits)
 	return limits->max_age_ms || limits->max_host_size || limits->max_size || limits->min_free;
 }
 
-static void order_hold(struct tr_session *session, enum tr_excess excess)
+static struct tr_subject subject_of(const struct tr_session *session)
 {
-	const char *directory = session->description.directory;
-	bool held = excess != TR_WITHIN_LIMITS;
+	return (struct tr_subject){ .session = session->description.directory };
+}
 
-	if (atomic_exchange(&session->custody.held, held) == held)
+/* Whether something would go to make room for this one, if the archive had it. */
+static bool waits_for_archive(const struct tr_survey *survey, const struct tr_holding *held)
+{
+	for (size_t i = 0; i < survey->count; i++)
+		if (survey->holdings[i].awaits_archive &&
+		    (held->held_for != TR_OVER_HOST_SIZE || survey->holdings[i].host == held->host))
+			return true;
+	return false;
+}
+
+/* With `repeat`, a hold that goes on is logged again, since its reason may have changed. */
+static void order_hold(const struct tr_survey *survey, const struct tr_holding *holding,
+		       bool repeat)
+{
+	struct tr_session *session = holding->session;
+	const char *option = tr_excess_option(holding->held_for);
+	bool held = holding->held_for != TR_WITHIN_LIMITS;
+
+	if (atomic_exchange(&session->custody.held, held) == held && !(held && repeat))
 		return;
 	tr_custody_nudge(&session->custody);
-	if (held)
-		tr_log_warning(
-			"%s: its sender has to wait, as %s is reached and only running or "
-			"pinned sessions are left; change that limit, or use `tracerelay rm`",
-			directory, tr_excess_option(excess));
+	if (held && waits_for_archive(survey, holding))
+		tr_log_about(
+			subject_of(session), TR_LOG_WARNING,
+			"its sender has to wait, as %s is reached and what could go is not yet "
+			"in the archive; see that the archive works and keeps up, or change "
+			"that limit",
+			option);
+	else if (held)
+		tr_log_about(subject_of(session), TR_LOG_WARNING,
+			     "its sender has to wait, as %s is reached and only running or pinned "
+			     "sessions are left; change that limit, or use `tracerelay rm`",
+			     option);
 	else if (session->state != TR_SESSION_ENDED)
-		tr_log_info("%s: there is room again, and its sender goes on", directory);
+		tr_log_about(subject_of(session), TR_LOG_INFO,
+			     "there is room again, and its sender goes on");
 }
 
 static void order_deletion(struct tr_warden *warden, const struct tr_holding *holding)
@@ -66,10 +94,11 @@ static void order_deletion(struct tr_warden *warden, const struct tr_holding *ho
 		custody->pinned = true;
 		tr_warden_wake(warden);
 	} else if (holding->spare == TR_SPARES_ALL) {
-		tr_disposals_add(&warden->disposals, session, why, NULL, NULL);
+		tr_disposals_add(&warden->disposals, session, why);
 	} else if (!holding->is_dropping) {
-		tr_log_info("%s: deleting its archived chunk %ju %s",
-			    session->description.directory, (uintmax_t)holding->chunk, why);
+		tr_count(TR_DELETED_CHUNKS, 1);
+		tr_audit(subject_of(session), "delete", "deleting its archived chunk %ju %s",
+			 (uintmax_t)holding->chunk, why);
 		custody->chunk = holding->chunk;
 		custody->chunk_asked_at_ms = tr_monotonic_ms();
 		custody->drops_chunk = true;
@@ -102,7 +131,8 @@ static uint64_t usable_floor(struct tr_warden *warden, uint64_t floor, uint64_t 
 
 static struct tr_survey judge(struct tr_warden *warden, const struct tr_limits *limits, bool verify)
 {
-	struct tr_survey survey = tr_survey_take(warden->disposals.volume, verify);
+	struct tr_survey survey =
+		tr_survey_take(warden->disposals.volume, warden->disposals.archive, verify);
 	struct tr_limits usable = *limits;
 
 	usable.min_free = usable_floor(warden, limits->min_free, survey.capacity);
@@ -121,10 +151,13 @@ static void enforce(struct tr_warden *warden, const struct tr_limits *limits)
 		survey = judge(warden, limits, true);
 		warden->verified_at_ms = tr_monotonic_ms();
 	}
-	warden->holds_any = false;
+	bool awaited_archive = warden->awaits_archive;
+	warden->holds_any = warden->awaits_archive = false;
+	for (size_t i = 0; i < survey.count; i++)
+		warden->awaits_archive |= survey.holdings[i].awaits_archive;
 	for (size_t i = 0; i < survey.count; i++) {
 		const struct tr_holding *holding = &survey.holdings[i];
-		order_hold(holding->session, holding->held_for);
+		order_hold(&survey, holding, warden->awaits_archive != awaited_archive);
 		warden->holds_any |= holding->held_for != TR_WITHIN_LIMITS;
 		if (holding->deleted_for)
 			order_deletion(warden, holding);
@@ -197,6 +230,11 @@ struct tr_warden *tr_warden_new(struct tr_volume *volume, struct tr_error *err)
 		return warden;
 	tr_warden_free(warden);
 	return NULL;
+}
+
+void tr_warden_set_archive(struct tr_warden *warden, struct tr_archive *archive)
+{
+	warden->disposals.archive = archive;
 }
 
 void tr_warden_start(struct tr_warden *warden)
@@ -273,20 +311,19 @@ bool tr_warden_reclaim(struct tr_warden *warden, struct tr_session *session)
 	if (!warden || !tr_tombstones_find(&warden->disposals.tombstones, &session->key, &stone) ||
 	    stone.received_at != session->description.received_at)
 		return false;
-	tr_disposals_add(&warden->disposals, session, "as begun before the relay stopped", NULL,
-			 NULL);
+	tr_disposals_add(&warden->disposals, session, "as begun before the relay stopped");
 	return true;
 }
 
 struct tr_petition *tr_warden_submit(struct tr_warden *warden, const Tracerelay__Message *request,
-				     const char *sender, tr_errand_callback *callback,
+				     const struct tr_caller *caller, tr_errand_callback *callback,
 				     void *context, struct tr_error *err)
 {
 	struct tr_petition *petition = NULL;
 
 	pthread_mutex_lock(&warden->lock);
 	if (warden->petition_count < MAX_PETITIONS)
-		petition = tr_petition_new(request, sender, callback, context, err);
+		petition = tr_petition_new(request, caller, callback, context, err);
 	else
 		tr_error_set(
 			err, TR_FAULT_LIMIT,

@@ -5,16 +5,21 @@
 #pragma once
 
 #include "server/admin/clerk.h"
+#include "server/registry/connection.h"
 #include "server/registry/session.h"
 #include "server/retention/policy.h"
 
+struct tr_archive;
 struct tr_warden;
 struct tr_petition;
 
 /* Before sessions are restored. Or NULL. */
 struct tr_warden *tr_warden_new(struct tr_volume *volume, struct tr_error *err);
 
-/* After they are. */
+/* Before the start. From then on, only what this archive has may go. */
+void tr_warden_set_archive(struct tr_warden *warden, struct tr_archive *archive);
+
+/* After sessions are restored. */
 void tr_warden_start(struct tr_warden *warden);
 
 /* After the loops have ended. Accepts NULL. */
@@ -27,7 +32,7 @@ void tr_warden_set_limits(struct tr_warden *warden, const struct tr_limits *limi
 /* Enough of these make it look again before its time. */
 void tr_warden_note_growth(struct tr_warden *warden, uint64_t bytes);
 
-/* A writer has done as it was told. */
+/* A writer has done as it was told, or the archive has more. */
 void tr_warden_wake(struct tr_warden *warden);
 
 /* Whether someone had this session deleted. */
@@ -37,11 +42,11 @@ bool tr_warden_has_removed(struct tr_warden *warden, const struct tr_session_key
 bool tr_warden_reclaim(struct tr_warden *warden, struct tr_session *session);
 
 /*
- * Starts on a RemoveSession or PinSession whose sender has the right to it. `sender` is for the
- * log. The callback runs on the calling loop. Returns NULL for a request that is refused at once.
+ * Starts on a RemoveSession or PinSession whose sender has the right to it. The callback runs on
+ * the calling loop. Returns NULL for a request that is refused at once.
  */
 struct tr_petition *tr_warden_submit(struct tr_warden *warden, const Tracerelay__Message *request,
-				     const char *sender, tr_errand_callback *callback,
+				     const struct tr_caller *caller, tr_errand_callback *callback,
 				     void *context, struct tr_error *err);
 
 /* The work goes on, but the callback will not run. Accepts NULL. */
