@@ -21,6 +21,7 @@ struct output {
 	uint64_t count;
 	uint64_t taken;
 	bt_message_iterator_next_status status;
+	const bt_error *damage; /* what follows the batch, or NULL */
 };
 
 struct tr_decoder {
@@ -33,19 +34,19 @@ struct tr_decoder {
 	struct output *wanted; /* by the graph's next run */
 };
 
-/* A cause often ends in a dump of objects, which starts with the address of one. */
+/* A cause often ends in a dump of objects, as NAME=VALUE. */
 static size_t useful_length(const char *cause)
 {
-	const char *end = strstr(cause, "addr=");
+	const char *end = strchr(cause, '=');
 
 	while (end && end > cause && *end != ':' && *end != ',')
 		end--;
 	return TR_MIN(end && end > cause ? (size_t)(end - cause) : strlen(cause), MAX_CAUSE);
 }
 
-void tr_decoder_take_error(struct tr_error *err)
+/* Releases `error`, which may be NULL. */
+static void explain(const bt_error *error, struct tr_error *err)
 {
-	const bt_error *error = bt_current_thread_take_error();
 	const char *cause = "it gave no reason";
 
 	/* The first cause is the deepest. */
@@ -56,6 +57,11 @@ void tr_decoder_take_error(struct tr_error *err)
 		     (int)useful_length(cause), cause);
 	if (error)
 		bt_error_release(error);
+}
+
+void tr_decoder_take_error(struct tr_error *err)
+{
+	explain(bt_current_thread_take_error(), err);
 }
 
 bool tr_decoder_check_ctf_2(const char *label, struct tr_error *err)
@@ -149,6 +155,8 @@ void tr_decoder_free(struct tr_decoder *decoder)
 		while (output->taken < output->count)
 			bt_message_put_ref(output->batch[output->taken++]);
 		bt_message_iterator_put_ref(output->iterator);
+		if (output->damage)
+			bt_error_release(output->damage);
 	}
 	bt_graph_put_ref(decoder->graph);
 	bt_current_thread_clear_error();
@@ -245,6 +253,10 @@ static bt_component_class_sink_consume_method_status consume(bt_self_component_s
 	output->taken = 0;
 	if (output->status != BT_MESSAGE_ITERATOR_NEXT_STATUS_OK)
 		output->count = 0;
+	/* Of an event that is cut short, 2.0 leaves an error with a good status, and later aborts.
+	 */
+	if (output->status >= 0)
+		output->damage = bt_current_thread_take_error();
 	return output->status < 0 ? BT_COMPONENT_CLASS_SINK_CONSUME_METHOD_STATUS_ERROR
 				  : BT_COMPONENT_CLASS_SINK_CONSUME_METHOD_STATUS_OK;
 }
@@ -274,9 +286,14 @@ static enum tr_decoded refill(struct tr_decoder *decoder, struct output *output,
 			      struct tr_error *err)
 {
 	decoder->wanted = output;
-	if (!(decoder->connected || connect_outputs(decoder)) ||
-	    bt_graph_run_once(decoder->graph) != BT_GRAPH_RUN_ONCE_STATUS_OK) {
+	if (!output->damage && (!(decoder->connected || connect_outputs(decoder)) ||
+				bt_graph_run_once(decoder->graph) != BT_GRAPH_RUN_ONCE_STATUS_OK)) {
 		tr_decoder_take_error(err);
+		return TR_DECODED_FAILED;
+	}
+	if (output->damage && output->taken == output->count) {
+		explain(output->damage, err);
+		output->damage = NULL;
 		return TR_DECODED_FAILED;
 	}
 	if (output->status != BT_MESSAGE_ITERATOR_NEXT_STATUS_END)

@@ -130,11 +130,13 @@ def test_a_corrupt_trace_ends_only_its_viewer(rig, relay):
     store(relay, "magic", (b"oops" + good[0][4:], *good[1:]))
     store(relay, "time", packet(5000, (0, b"a\0")), good)
     store(relay, "metadata", good, metadata=b"/* CTF 1.8 */ \x1b[2J nonsense { ; };\n")
+    store(relay, "short", good, packet(2000, (0, b"no end")))
     viewer = viewer_of(relay)
-    for name in ("event", "magic", "time", "metadata"):
+    for name in ("event", "magic", "time", "metadata", "short"):
         result = Watch(viewer, name, ready=None, library_leaks=True).process
         assert result.wait() == 1 and "may be corrupt" in result.stderr, name
-        assert "\x1b" not in result.stderr and "addr=" not in result.stderr
+        assert not re.search("\x1b|=|0x|crashed|\n.", result.stderr), name
+    assert 'text = "good"' in result.stdout
 
     folder = store(relay, "cut", good)
     (folder / "app/events_0").write_bytes(b"")
