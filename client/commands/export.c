@@ -32,8 +32,10 @@ struct job {
 	const char *output;
 	const char *format_name;
 	const char *clock;
-	uint64_t begin_ns;
-	uint64_t end_ns; /* 0 for none */
+	const char *begin;
+	const char *end;
+	int64_t begin_ns;
+	int64_t end_ns; /* 0 for none */
 	bool json;
 	struct tr_event_filter filter;
 	struct tr_timeline_options options;
@@ -84,8 +86,8 @@ static void note_session(struct job *job, const struct tr_origin *origin)
 
 static bool is_shown(struct job *job, const struct tr_item *item, int64_t time_ns)
 {
-	if ((job->begin_ns > 0 && time_ns < (int64_t)job->begin_ns) ||
-	    (job->end_ns > 0 && time_ns > (int64_t)job->end_ns))
+	if ((job->begin_ns > 0 && time_ns < job->begin_ns) ||
+	    (job->end_ns > 0 && time_ns > job->end_ns))
 		return false;
 	return item->kind != TR_ITEM_EVENT || tr_event_filter_admits(&job->filter, item->event);
 }
@@ -108,7 +110,7 @@ static enum outcome convert(struct job *job, struct tr_events *events, struct tr
 
 		int64_t time_ns = tr_timeline_time(job->timeline, &item);
 		if (item.kind == TR_ITEM_EVENT && job->end_ns > 0 &&
-		    time_ns > tr_time_add((int64_t)job->end_ns, AFTER_END_NS))
+		    time_ns > tr_time_add(job->end_ns, AFTER_END_NS))
 			return READ_ALL;
 		if (item.kind == TR_ITEM_SESSION_BEGIN)
 			note_session(job, item.origin);
@@ -220,10 +222,8 @@ static bool check_options(struct job *job, struct tr_error *err)
 	if (!job->options.host_clocks && strcmp(job->clock, "relay") != 0)
 		return tr_fail(err, TR_FAULT_USAGE, "--clock is host or relay, and not '%s'",
 			       job->clock);
-	if (job->begin_ns > INT64_MAX || job->end_ns > INT64_MAX ||
-	    (job->end_ns > 0 && job->end_ns < job->begin_ns))
-		return tr_fail(err, TR_FAULT_USAGE,
-			       "--begin and --end are nanoseconds since 1970, in that order");
+	if (!tr_parse_time_range(job->begin, job->end, &job->begin_ns, &job->end_ns, err))
+		return false;
 	if (to_stdout(job) && job->json)
 		return tr_fail(err, TR_FAULT_USAGE,
 			       "-o - and --json both need standard output; did you mean --format "
@@ -250,9 +250,10 @@ int tr_export_command(int argc, char **argv)
 		  .text = &job.filter.include, .repeatable = true },
 		{ "exclude", 'x', "NAMES", "leave these events out", .text = &job.filter.exclude,
 		  .repeatable = true },
-		{ "begin", 0, "NS", "export from this time, in nanoseconds since 1970",
-		  .number = &job.begin_ns },
-		{ "end", 0, "NS", "export up to this time", .number = &job.end_ns },
+		{ "begin", 0, "TIME",
+		  "export from this time: nanoseconds since 1970, or\n2030-01-31T23:59:59.5Z",
+		  .text = &job.begin },
+		{ "end", 0, "TIME", "export up to this time", .text = &job.end },
 		{ "key", 0, "FIELD",
 		  "match the begins and ends that have this field by its\n"
 		  "value, so that they may overlap and change threads",
@@ -290,6 +291,6 @@ int tr_export_command(int argc, char **argv)
 		return TR_EXIT_USAGE;
 	}
 	query.raw_clocks = job.options.host_clocks;
-	query.begin_ns = (int64_t)job.begin_ns;
+	query.begin_ns = job.begin_ns;
 	return open_and_run(&job, &query);
 }

@@ -3,7 +3,6 @@
 #include "client/commands/listing_text.h"
 #include "client/commands/output.h"
 #include "client/commands/selection.h"
-#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/units.h"
 #include "common/io/state.h"
@@ -21,42 +20,6 @@ struct range_options {
 	const char *end;
 };
 
-/* 2030-01-31T23:59:59Z, with or without a fraction of a second. Returns 0 for anything else. */
-static int64_t parse_date(const char *text)
-{
-	struct tm calendar = { 0 };
-	const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &calendar);
-	int64_t fraction = 0;
-
-	if (!rest)
-		return 0;
-	if (*rest == '.') {
-		rest++;
-		for (int64_t worth = TR_SECOND_NS / 10; isdigit((unsigned char)*rest); worth /= 10)
-			fraction += worth * (*rest++ - '0');
-	}
-	int64_t seconds = timegm(&calendar);
-	if (strcmp(rest, "Z") != 0 || seconds < 0 || seconds >= INT64_MAX / TR_SECOND_NS)
-		return 0;
-	return seconds * TR_SECOND_NS + fraction;
-}
-
-/* Leaves `time` alone if the option was not given. */
-static bool parse_time(const char *option, const char *text, int64_t *time, struct tr_error *err)
-{
-	uint64_t number = 0;
-
-	if (!text)
-		return true;
-	*time = tr_parse_number(text, &number, err) && number <= INT64_MAX ? (int64_t)number
-									   : parse_date(text);
-	return *time > 0 ||
-	       tr_fail(err, TR_FAULT_USAGE,
-		       "--%s: '%s' is not a time after 1970; give nanoseconds since then, or write "
-		       "it as 2030-01-31T23:59:59.5Z",
-		       option, text);
-}
-
 static bool choose_range(const struct range_options *options, struct tr_listing_query *query,
 			 struct tr_error *err)
 {
@@ -67,8 +30,8 @@ static bool choose_range(const struct range_options *options, struct tr_listing_
 		return tr_fail(err, TR_FAULT_USAGE, "--buckets must be from 1 to %d",
 			       TR_MAX_BUCKETS);
 	query->buckets = (uint32_t)options->buckets;
-	if (!parse_time("begin", options->begin, &query->begin_ns, err) ||
-	    !parse_time("end", options->end, &query->end_ns, err))
+	if (!tr_parse_time_range(options->begin, options->end, &query->begin_ns, &query->end_ns,
+				 err))
 		return false;
 	return query->end_ns == 0 || query->end_ns > query->begin_ns ||
 	       tr_fail(err, TR_FAULT_USAGE, "--end must come after --begin");

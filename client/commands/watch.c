@@ -6,6 +6,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "common/io/state.h"
 
 #include <errno.h>
@@ -26,8 +27,9 @@
 struct watch {
 	bool json;
 	bool relay_clock;
-	uint64_t begin_ns;
-	uint64_t end_ns; /* 0 for none */
+	bool host_clocks; /* for the merge too */
+	int64_t begin_ns;
+	int64_t end_ns; /* 0 for none */
 	struct tr_event_filter filter;
 
 	struct tr_events *events;
@@ -37,6 +39,7 @@ struct watch {
 	bool failed;
 	uint64_t flushed_ms;
 	uint64_t longest_period_ns;
+	int64_t merged_end_ns;	/* by the relay's clock, when every host's has reached `end_ns` */
 	uint64_t lag_notice_ms; /* none comes before */
 	bool lagging;
 };
@@ -139,10 +142,11 @@ static bool is_wanted(struct watch *watch, const struct tr_item *item)
 		return true;
 	int64_t last_ns = shown_time(watch, item, is_loss(item) ? item->end_ns : item->time_ns);
 
-	if (watch->begin_ns > 0 && last_ns < (int64_t)watch->begin_ns)
+	if (watch->begin_ns > 0 && last_ns < watch->begin_ns)
 		return false;
-	if (watch->end_ns > 0 && shown_time(watch, item, item->time_ns) > (int64_t)watch->end_ns) {
-		watch->done = true;
+	if (watch->end_ns > 0 && shown_time(watch, item, item->time_ns) > watch->end_ns) {
+		watch->done |= watch->relay_clock || watch->host_clocks ||
+			       tr_item_relay_time(item) > watch->merged_end_ns;
 		return false;
 	}
 	return is_loss(item) || tr_event_filter_admits(&watch->filter, item->event);
@@ -152,6 +156,8 @@ static void begin_session(struct watch *watch, const struct tr_origin *origin)
 {
 	watch->longest_period_ns =
 		TR_MAX(watch->longest_period_ns, (uint64_t)origin->live_period_us * 1000);
+	watch->merged_end_ns =
+		TR_MAX(watch->merged_end_ns, tr_time_add(watch->end_ns, origin->clock_offset_ns));
 	if (origin->followed && !watch->json)
 		tr_log_info("following %s/%s", origin->host, origin->session);
 }
@@ -230,7 +236,7 @@ static bool read_clock(const char *clock, struct watch *watch, struct tr_event_q
 	if (!clock)
 		return true;
 	watch->relay_clock = strcmp(clock, "relay") == 0;
-	query->raw_clocks = strcmp(clock, "host") == 0;
+	watch->host_clocks = query->raw_clocks = strcmp(clock, "host") == 0;
 	return watch->relay_clock || query->raw_clocks ||
 	       tr_fail(err, TR_FAULT_USAGE, "--clock is host or relay, and not '%s'", clock);
 }
@@ -241,6 +247,8 @@ int tr_watch_command(int argc, char **argv)
 	const char *operands[MAX_OPERANDS] = { 0 };
 	struct watch watch = { 0 };
 	const char *clock = NULL;
+	const char *begin = NULL;
+	const char *end = NULL;
 	bool from_start = false;
 	bool stored = false;
 	const struct tr_option options[] = {
@@ -252,13 +260,14 @@ int tr_watch_command(int argc, char **argv)
 		{ "forever", 0, NULL, "and wait for more when all have ended",
 		  .flag = &query.endless },
 		{ "event", 'e', "NAMES", "print only these events, as in 'sched_*,app:done'",
-		  .text = &watch.filter.include },
-		{ "exclude", 'x', "NAMES", "leave these events out",
-		  .text = &watch.filter.exclude },
-		{ "begin", 0, "NS",
-		  "print stored events from this time, in nanoseconds\nsince 1970",
-		  .number = &watch.begin_ns },
-		{ "end", 0, "NS", "print stored events up to this time", .number = &watch.end_ns },
+		  .text = &watch.filter.include, .repeatable = true },
+		{ "exclude", 'x', "NAMES", "leave these events out", .text = &watch.filter.exclude,
+		  .repeatable = true },
+		{ "begin", 0, "TIME",
+		  "print stored events from this time: nanoseconds\n"
+		  "since 1970, or 2030-01-31T23:59:59.5Z",
+		  .text = &begin },
+		{ "end", 0, "TIME", "print stored events up to this time", .text = &end },
 		{ "clock", 0, "host|relay",
 		  "the clock to merge and print by (default: merge by\n"
 		  "the relay's, and print each host's own)",
@@ -286,14 +295,15 @@ int tr_watch_command(int argc, char **argv)
 
 	if (!tr_options_parse(&usage, argc, argv, operands, &status))
 		return status;
-	query.reach = from_start || watch.begin_ns > 0 ? TR_REACH_FROM_START : TR_REACH_FROM_NOW;
-	if (stored || watch.end_ns > 0)
+	query.reach = from_start || begin ? TR_REACH_FROM_START : TR_REACH_FROM_NOW;
+	if (stored || end)
 		query.reach = TR_REACH_STORED;
 	if (!read_clock(clock, &watch, &query, &err) ||
+	    !tr_parse_time_range(begin, end, &watch.begin_ns, &watch.end_ns, &err) ||
 	    !tr_event_query_set_sources(&query, operands, MAX_OPERANDS, &err)) {
 		tr_log_error("%s", err.text);
 		return TR_EXIT_USAGE;
 	}
-	query.begin_ns = watch.relay_clock ? 0 : (int64_t)watch.begin_ns;
+	query.begin_ns = watch.relay_clock ? 0 : watch.begin_ns;
 	return run(&watch, &query);
 }

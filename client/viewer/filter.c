@@ -1,6 +1,7 @@
 #include "client/viewer/filter.h"
 
 #include "client/viewer/render.h"
+#include "common/base/log.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -17,6 +18,18 @@ static bool matches_any(const char *patterns, const char *name)
 	return found;
 }
 
+/* Otherwise `-e done` prints nothing, and gives no clue why. */
+static void warn_of_provider(struct tr_event_filter *filter, const char *name)
+{
+	const char *colon = strchr(name, ':');
+
+	if (filter->warned || !filter->include || !colon || matches_any(filter->include, name) ||
+	    !matches_any(filter->include, colon + 1))
+		return;
+	filter->warned = true;
+	tr_log_warning("--event leaves out '%s'; to have it, give the whole name", name);
+}
+
 bool tr_event_filter_admits(struct tr_event_filter *filter, const bt_event *event)
 {
 	if (!filter->include && !filter->exclude)
@@ -31,6 +44,7 @@ bool tr_event_filter_admits(struct tr_event_filter *filter, const bt_event *even
 	bool admits = (!filter->include || matches_any(filter->include, name)) &&
 		      !(filter->exclude && matches_any(filter->exclude, name));
 
+	warn_of_provider(filter, name);
 	bt_event_class_get_ref(class);
 	tr_map_set(admits ? &filter->admitted : &filter->refused, (uintptr_t) class, (void *)class);
 	return admits;

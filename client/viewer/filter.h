@@ -10,6 +10,7 @@
 struct tr_event_filter {
 	const char *include;
 	const char *exclude;
+	bool warned;
 	struct tr_map admitted; /* references to event classes, by their address */
 	struct tr_map refused;
 };

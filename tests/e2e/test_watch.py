@@ -129,7 +129,7 @@ def test_filters_times_and_metadata_that_grows(route, laptop):
     session = route.session(live=True)
     everything = Watch(laptop, "test", "--json", "--wait", ready=None)
     everything.wait_for_lines(1, type="session_begin")
-    ticks = Watch(laptop, "test", "-e", "nothing,tick*:t?ck")
+    ticks = Watch(laptop, "test", "-e", "nothing,tick*:t?ck", "-e", "more")
     others = Watch(laptop, "test", "--exclude", "ticker:*")
     route.emit(3000, "first")
     ticks.wait_for_ticks(3000, "first")
@@ -147,6 +147,10 @@ def test_filters_times_and_metadata_that_grows(route, laptop):
     between = laptop.command("watch", "test", "--begin", events[2000]["time_ns"],
                              "--end", events[2009]["time_ns"])
     assert (parse_ticks(between.stdout), between.stderr) == ({"first": [*range(2000, 2010)]}, "")
+    bare = laptop.command("watch", "test", "-e", "tick", "--begin", "2000-01-01T00:00:00Z")
+    assert bare.stdout == "" and "leaves out 'ticker:tick'" in bare.stderr
+    assert "after --begin" in failure(laptop.command("watch", "test", "--begin=2", "--end=1",
+                                                     check=False), 2)
 
 
 def test_rotation_and_sessions_that_are_not_live(route, laptop):

@@ -7,6 +7,7 @@ import time
 from rig import SOURCE_DIR, Route, assert_ticks, parse_ticks, wait_for
 from rig.lttng import TICKER_ENV
 from shifted_clock import SECOND, ShiftedHost
+from test_watch_input import packet, store
 from watching import Watch, viewer_of
 
 
@@ -65,3 +66,17 @@ def test_the_relays_clock_and_an_agent_that_is_away(rig):
     assert printed("--clock=relay").startswith(stamp(relay_ns))
     assert parse_ticks(printed("--clock=relay", "--end", relay_ns)) == {"before": [0]}
     assert parse_ticks(printed("--clock=relay", "--begin", relay_ns + 1)) == {"meanwhile": [0]}
+
+
+def test_the_end_is_by_each_hosts_own_clock(rig):
+    """The host whose clock is ahead passes it first, and must not end the other's events."""
+    relay = rig.relay(plain=True)
+    folders = []
+    for name, times, offset in ("ahead", [9000], -8000), ("behind", [2000, 6000], 0):
+        folders.append(store(relay, name, *(packet(at, (0, b"a\0")) for at in times)))
+        (folders[-1] / ".tracerelay-origin").write_text(json.dumps(
+            {"version": 1, "host": name, "session": name, "clock_offset_ns": offset,
+             "clock_uncertainty_ns": 1}))
+    shown = relay.command("watch", *folders, "--json", "--end=2026-01-01T12:00:00.000005Z").stdout
+    assert [line["time_ns"] for line in map(json.loads, shown.splitlines())
+            if line["type"] == "event"] == ["1767268800000002000"]
