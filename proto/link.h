@@ -13,6 +13,9 @@
 #define TR_MAX_GREETING_SIZE (16 * TR_KIB) /* of a message from a peer that is not yet known */
 #define TR_MAX_MESSAGE_SIZE (4 * TR_MIB)
 
+/* As an offer's oldest batch: the session has gone on elsewhere, and should end here. */
+#define TR_NO_BATCH UINT64_MAX
+
 #define TR_MAX_PATTERN 256
 #define TR_MAX_BUCKETS 4096
 #define TR_MAX_SNAPSHOTS_PER_AGENT 16 /* for one request */

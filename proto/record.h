@@ -8,6 +8,8 @@
 #include "common/base/error.h"
 #include "common/base/memory.h"
 
+#include <string.h>
+
 #define TR_MAX_PACKET_SIZE ((uint64_t)TR_GIB) /* padding included */
 #define TR_MAX_METADATA_RECORD (64 * TR_MIB)
 #define TR_MAX_OPEN_STREAMS 65536 /* in one session */
@@ -17,6 +19,16 @@
 struct tr_uuid {
 	uint8_t bytes[16];
 };
+
+static inline bool tr_uuid_equals(const struct tr_uuid *a, const struct tr_uuid *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static inline bool tr_uuid_is_set(const struct tr_uuid *id)
+{
+	return !tr_uuid_equals(id, &(struct tr_uuid){ 0 });
+}
 
 enum tr_trace_format {
 	TR_CTF_1_8,

@@ -14,6 +14,7 @@ struct tr_agent_settings {
 	uint64_t spool_size;
 	uint64_t stop_wait_ms;
 	bool allow_snapshot;
+	uint64_t failover_ms;
 };
 
 struct tr_agent {
@@ -22,8 +23,9 @@ struct tr_agent {
 	struct tr_loop *loop;
 	struct tr_workers *workers;
 	struct tr_identity *identity;
-	struct tr_presence *presence; /* NULL once the agent is stopping */
-	struct tr_rings *rings;	      /* NULL if it serves none */
+	struct tr_presence *presence;	/* NULL once the agent is stopping */
+	struct tr_placement *placement; /* NULL with a single relay, or once it is stopping */
+	struct tr_rings *rings;		/* NULL if it serves none */
 	struct tr_relay_clock relay_clock;
 	struct cds_list_head outboxes;
 	struct cds_list_head recorders;

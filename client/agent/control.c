@@ -39,14 +39,13 @@ static void send_welcome(struct caller *caller)
 static void send_status(struct caller *caller)
 {
 	struct tr_agent *agent = caller->agent;
-	struct tr_address_text relay = tr_address_text(tr_identity_relay(agent->identity));
 	Tracerelay__StatusReply reply = TRACERELAY__STATUS_REPLY__INIT;
 
 	reply.program = (char *)"agent";
 	reply.software = (char *)PACKAGE_STRING;
 	reply.sessions = tr_outboxes_count(agent);
 	reply.identity = (char *)tr_identity_name(agent->identity);
-	reply.relay = relay.text;
+	reply.relay = (char *)tr_presence_relay(agent->presence);
 	reply.link_up = tr_presence_is_up(agent->presence);
 	reply.link_error = (char *)tr_presence_error(agent->presence);
 	reply.spool_bytes = agent->spool_bytes;

@@ -65,7 +65,8 @@ static bool resume(struct tr_outbox *outbox, const Tracerelay__SessionStatus *st
 	courier->sending = true;
 	courier->next = status->next_batch;
 	courier->durable = courier->sync_asked = status->durable_batch;
-	courier->abandoned = false;
+	courier->abandoned = courier->away = false;
+	courier->store = *tr_uplink_store(courier->uplink);
 	outbox->released = TR_MIN(outbox->released, courier->durable);
 	return true;
 }
@@ -140,6 +141,7 @@ static void on_down(void *context, const struct tr_error *why)
 
 	courier->sending = false;
 	if (!expected) {
+		tr_courier_note_away(outbox);
 		courier->down_at_ms = tr_loop_now_ms(outbox->agent->loop);
 		tr_outbox_log(outbox,
 			      its_own && tr_hash_text(why->text) != courier->last_failure
@@ -155,14 +157,21 @@ void tr_courier_start(struct tr_outbox *outbox)
 {
 	static const struct tr_uplink_ops ops = { on_connected, on_message, on_idle, on_down };
 
-	outbox->courier.uplink = tr_uplink_new(outbox->agent, &ops, outbox);
+	outbox->courier.uplink = tr_uplink_new(outbox->agent, &outbox->spooled.home, &ops, outbox);
+}
+
+void tr_courier_note_away(struct tr_outbox *outbox)
+{
+	if (!outbox->courier.away)
+		outbox->courier.away_since_ms = tr_loop_now_ms(outbox->agent->loop);
+	outbox->courier.away = true;
 }
 
 void tr_courier_stop(struct tr_outbox *outbox)
 {
 	tr_uplink_free(outbox->courier.uplink);
 	outbox->courier.uplink = NULL;
-	outbox->courier.sending = false;
+	outbox->courier.sending = outbox->courier.away = false;
 }
 
 static struct tr_channel *channel_with_room(const struct tr_courier *courier)

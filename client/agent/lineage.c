@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #define LINEAGE_VERSION 1
+#define FLEET_VERSION 2 /* adds the fields from `home` on */
 #define CHECKSUM_SIZE 7
 #define CHECKED_OFFSET (1 + CHECKSUM_SIZE)
 #define MAX_LINEAGE_SIZE TR_GIB
@@ -66,13 +67,65 @@ void tr_lineage_lose_preamble(struct tr_lineage *lineage)
 	lineage->preamble = tr_preamble_new();
 }
 
-void tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest, enum tr_codec codec)
+static void describe(const struct tr_lineage *lineage, struct tr_session_opened *session)
 {
+	session->has_predecessor = true;
+	session->predecessor = lineage->predecessor;
+	session->run = lineage->run;
+	session->takeovers = lineage->takeovers;
+}
+
+/* A successor that starts with the first batch has no opening, so that batch must say what it is.
+ */
+static bool put_first_batch(const struct tr_lineage *lineage, struct tr_bytes batch,
+			    enum tr_codec codec, struct tr_buffer *out, struct tr_error *err)
+{
+	struct tr_blob *original = tr_blob_copy(batch);
+	struct tr_records records = { 0 };
+	bool decoded = tr_batch_decode(original, &records, err);
+
+	if (decoded) {
+		if (records.count > 0 && records.items[0].kind == TR_RECORD_SESSION_OPENED)
+			describe(lineage, &records.items[0].session_opened);
+		struct tr_blob *changed = tr_batch_encode(1, &records, codec);
+		tr_put(out, changed->data, changed->size);
+		tr_blob_put(changed);
+	}
+	tr_records_free(&records);
+	tr_blob_put(original);
+	return decoded;
+}
+
+bool tr_lineage_put_batch(const struct tr_lineage *lineage, struct tr_bytes batch,
+			  const struct tr_batch_header *header, struct tr_buffer *out,
+			  struct tr_error *err)
+{
+	if (header->number == 1 && lineage->takeovers > 0)
+		return put_first_batch(lineage, batch, header->codec, out, err);
+	uint8_t *copy = tr_buffer_extend(out, batch.size);
+
+	memcpy(copy, batch.data, batch.size);
+	if (lineage->shift != 0)
+		tr_batch_renumber(copy, batch.size, header->number + lineage->shift);
+	return true;
+}
+
+void tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest, const struct tr_uuid *home,
+		       enum tr_codec codec)
+{
+	struct tr_session_opened *session = tr_preamble_session(lineage->preamble);
 	struct tr_drafts drafts = { 0 };
 
-	tr_preamble_set_predecessor(lineage->preamble, &lineage->id);
+	lineage->predecessor = lineage->id;
+	if (home && lineage->takeovers == 0)
+		lineage->run = lineage->id;
+	if (home)
+		lineage->home = *home;
+	lineage->takeovers += home || lineage->takeovers > 0;
+	if (session)
+		describe(lineage, session);
 	tr_preamble_write(lineage->preamble, &drafts);
-	if (drafts.count > 0)
+	if (drafts.count > 0 && !home)
 		tr_drafts_add(&drafts,
 			      &(struct tr_record){ TR_RECORD_GAP,
 						   .gap.reason = TR_GAP_RELAY_LOST_SESSION });
@@ -96,13 +149,20 @@ bool tr_lineage_save(struct tr_lineage *lineage, int at, const char *folder, str
 	struct tr_bytes opening = tr_buffer_bytes(&lineage->opening);
 	struct tr_drafts drafts = { 0 };
 	struct tr_buffer out = { 0 };
+	bool in_fleet = tr_uuid_is_set(&lineage->home);
 
-	tr_put_u8(&out, LINEAGE_VERSION);
+	tr_put_u8(&out, in_fleet ? FLEET_VERSION : LINEAGE_VERSION);
 	tr_put_zeros(&out, CHECKSUM_SIZE);
 	tr_put(&out, &lineage->id, sizeof(lineage->id));
 	tr_put_u64(&out, lineage->shift);
 	tr_put_u64(&out, lineage->resumes_at);
 	tr_put_u64(&out, lineage->opening_count);
+	if (in_fleet) {
+		tr_put(&out, &lineage->home, sizeof(lineage->home));
+		tr_put(&out, &lineage->predecessor, sizeof(lineage->predecessor));
+		tr_put(&out, &lineage->run, sizeof(lineage->run));
+		tr_put_u32(&out, lineage->takeovers);
+	}
 	tr_put(&out, opening.data, opening.size);
 	if (lineage->opening_count == 0)
 		tr_preamble_write(lineage->preamble, &drafts);
@@ -115,19 +175,32 @@ bool tr_lineage_save(struct tr_lineage *lineage, int at, const char *folder, str
 	return !lineage->unsaved;
 }
 
+static struct tr_uuid take_id(struct tr_cursor *in)
+{
+	struct tr_uuid id;
+
+	for (size_t i = 0; i < sizeof(id.bytes); i++)
+		id.bytes[i] = tr_take_u8(in);
+	return id;
+}
+
 static bool parse(struct tr_lineage *lineage, struct tr_bytes contents, struct tr_error *err)
 {
 	struct tr_cursor in = tr_cursor_over(contents);
 	uint8_t version = tr_take_u8(&in);
 	uint64_t checksum = tr_take_big_endian(&in, CHECKSUM_SIZE);
-	struct tr_uuid id;
+	struct tr_uuid id = take_id(&in);
 
-	for (size_t i = 0; i < sizeof(id.bytes); i++)
-		id.bytes[i] = tr_take_u8(&in);
 	lineage->shift = tr_take_u64(&in);
 	lineage->resumes_at = tr_take_u64(&in);
 	lineage->opening_count = tr_take_u64(&in);
-	if (in.overrun || version != LINEAGE_VERSION)
+	if (version == FLEET_VERSION) {
+		lineage->home = take_id(&in);
+		lineage->predecessor = take_id(&in);
+		lineage->run = take_id(&in);
+		lineage->takeovers = tr_take_u32(&in);
+	}
+	if (in.overrun || (version != LINEAGE_VERSION && version != FLEET_VERSION))
 		return tr_fail(err, TR_FAULT_DAMAGED, "it is cut short, or from a later version");
 	if (checksum != checksum_of(contents))
 		return tr_fail(err, TR_FAULT_DAMAGED, "it fails its checksum");

@@ -18,6 +18,11 @@ struct tr_lineage {
 	/* A successor's first batches, numbered from 1, until the relay has them. */
 	struct tr_buffer opening;
 	uint64_t opening_count;
+	struct tr_uuid home; /* the store of its relay, if the agent has several; or zeros */
+	/* As in SessionOpened. */
+	struct tr_uuid predecessor;
+	struct tr_uuid run;
+	uint32_t takeovers;
 	bool unsaved;
 };
 
@@ -31,9 +36,18 @@ bool tr_lineage_absorb(struct tr_lineage *lineage, struct tr_bytes batches,
 /* For when it has missed some of the session's structure. No successor can follow after this. */
 void tr_lineage_lose_preamble(struct tr_lineage *lineage);
 
-/* Starts a successor, whose opening is followed by the spooled batch `oldest`. */
-void tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest, enum tr_codec codec);
+/*
+ * Starts a successor, whose opening is followed by the spooled batch `oldest`. `home` is the relay
+ * that takes over, or NULL if the same one has lost what came before.
+ */
+void tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest, const struct tr_uuid *home,
+		       enum tr_codec codec);
 void tr_lineage_drop_opening(struct tr_lineage *lineage);
+
+/* Appends a spooled batch to `out`, as the relay should get it. */
+bool tr_lineage_put_batch(const struct tr_lineage *lineage, struct tr_bytes batch,
+			  const struct tr_batch_header *header, struct tr_buffer *out,
+			  struct tr_error *err) TR_MUST_CHECK;
 
 bool tr_lineage_save(struct tr_lineage *lineage, int at, const char *folder,
 		     struct tr_error *err) TR_MUST_CHECK;

@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #define UPKEEP_MS 2000
 #define MAX_FILE_SIZE ((uint64_t)4 * TR_MIB)
@@ -87,7 +88,9 @@ static void tend_spool(void *context)
 	uint64_t appended = tr_spool_status(spool).bytes - bytes_before;
 	if (run->release_to > 0 && !tr_spool_release(spool, run->release_to, &err))
 		run->write_error = err;
-	if (run->start_successor && !tr_spool_start_successor(spool, &err))
+	const struct tr_uuid *home = tr_uuid_is_set(&run->home) ? &run->home : NULL;
+	if (run->start_successor ? !tr_spool_start_successor(spool, home, &err)
+				 : home && !tr_spool_set_home(spool, home, &err))
 		run->write_error = err;
 	if (run->sync && !tr_spool_sync(spool, &err))
 		run->write_error = err;
@@ -156,6 +159,18 @@ static void note_successor(struct tr_outbox *outbox, bool started)
 	tr_outbox_tell_source(outbox, &why);
 }
 
+static void note_move(struct tr_outbox *outbox, const struct tr_spool_run *run)
+{
+	struct tr_placement *placement = outbox->agent->placement;
+
+	if (!run->status.can_branch)
+		return; /* It must wait for its relay after all. */
+	outbox->courier.durable = outbox->released = 0;
+	/* If the new id was not saved, a restarted agent needs the old session to be open. */
+	if (placement && !run->write_error.fault)
+		tr_placement_note_departure(placement, &outbox->spooled.home, &outbox->spooled.id);
+}
+
 static void advance(void *context);
 
 static void on_run_done(void *context)
@@ -164,7 +179,9 @@ static void on_run_done(void *context)
 	struct tr_spool_run *run = &outbox->run;
 
 	outbox->running = false;
-	if (run->start_successor)
+	if (run->start_successor && tr_uuid_is_set(&run->home))
+		note_move(outbox, run);
+	else if (run->start_successor)
 		note_successor(outbox, run->status.can_branch);
 	outbox->spooled = run->status;
 	outbox->freed = outbox->released;
@@ -197,7 +214,7 @@ static void start_run_if_needed(struct tr_outbox *outbox)
 
 	if (!outbox->wants_load && outbox->drafts.count == 0 && !outbox->wants_retry &&
 	    durable <= outbox->released && !outbox->wants_successor && !outbox->wants_sync &&
-	    (wanted == 0 || wanted >= outbox->spooled.end))
+	    !tr_uuid_is_set(&outbox->wanted_home) && (wanted == 0 || wanted >= outbox->spooled.end))
 		return;
 	tr_spool_adjust(outbox->spool, outbox->agent->settings.codec,
 			file_size(&outbox->agent->settings));
@@ -207,6 +224,7 @@ static void start_run_if_needed(struct tr_outbox *outbox)
 		.retry = outbox->wants_retry,
 		.release_to = durable > outbox->released ? durable : 0,
 		.start_successor = outbox->wants_successor,
+		.home = outbox->wanted_home,
 		.sync = outbox->wants_sync,
 		.read_from = wanted,
 		.connection = outbox->courier.connection,
@@ -214,6 +232,7 @@ static void start_run_if_needed(struct tr_outbox *outbox)
 	outbox->released = durable;
 	outbox->wants_load = outbox->wants_retry = outbox->wants_successor = outbox->wants_sync =
 		false;
+	outbox->wanted_home = (struct tr_uuid){ 0 };
 	outbox->running = true;
 	outbox->job = (struct tr_job){ .work = tend_spool, .done = on_run_done, .context = outbox };
 	tr_workers_submit(outbox->agent->workers, outbox->agent->loop, &outbox->job);
@@ -292,6 +311,36 @@ static bool can_offer(const struct tr_outbox *outbox)
 	       !outbox->wants_successor;
 }
 
+/* Of several relays, one hears of a session only once the spool says which. */
+static bool has_home(struct tr_outbox *outbox)
+{
+	struct tr_placement *placement = outbox->agent->placement;
+
+	if (!placement || tr_uuid_is_set(&outbox->spooled.home))
+		return true;
+	const struct tr_site *choice = tr_placement_choice(placement);
+
+	if (tr_uuid_is_set(&outbox->courier.store)) /* from when the agent had only that one */
+		outbox->wanted_home = outbox->courier.store;
+	else if (choice)
+		outbox->wanted_home = choice->store;
+	return false;
+}
+
+void tr_outbox_move(struct tr_outbox *outbox, const struct tr_site *site)
+{
+	if (outbox->delivered || outbox->parked || outbox->wants_successor)
+		return;
+	tr_outbox_log(outbox, TR_LOG_WARNING,
+		      "its relay has been away for %" PRIu64 " s; it goes on at %s",
+		      (tr_loop_now_ms(outbox->agent->loop) - outbox->courier.away_since_ms) / 1000,
+		      site->label.text);
+	outbox->wanted_home = site->store;
+	outbox->wants_successor = true;
+	tr_courier_stop(outbox);
+	tr_outbox_poke(outbox);
+}
+
 static void advance(void *context)
 {
 	struct tr_outbox *outbox = context;
@@ -309,7 +358,7 @@ static void advance(void *context)
 			finish(outbox);
 		return;
 	}
-	if (!courier->uplink && can_offer(outbox))
+	if (can_offer(outbox) && has_home(outbox) && !courier->uplink)
 		tr_courier_start(outbox);
 	if (needs_upkeep(outbox) && !tr_timer_is_running(outbox->upkeep))
 		tr_timer_start(outbox->upkeep, UPKEEP_MS);

@@ -3,6 +3,7 @@
 
 #include "client/agent/beacons.h"
 #include "client/agent/outbox.h"
+#include "client/agent/placement.h"
 #include "client/agent/shedder.h"
 #include "client/agent/spool.h"
 #include "client/agent/uplink.h"
@@ -18,6 +19,8 @@ struct tr_spool_run {
 	bool retry;
 	uint64_t release_to;
 	bool start_successor;
+	struct tr_uuid
+		home; /* unless zeros: the relay for that successor, or else for the session */
 	bool sync;
 	uint64_t read_from;  /* or 0 */
 	uint64_t connection; /* that the read is for */
@@ -37,6 +40,9 @@ struct tr_courier {
 	uint64_t durable;
 	uint64_t sync_asked;
 	bool abandoned;
+	struct tr_uuid store; /* of the relay that last took the session, or zeros */
+	bool away;	      /* its relay has not answered since the next */
+	uint64_t away_since_ms;
 	uint64_t down_at_ms;
 	uint64_t last_failure; /* the hash of its text, to log each just once */
 };
@@ -84,6 +90,7 @@ struct tr_outbox {
 	bool wants_retry;
 	bool wants_sync;
 	bool wants_successor;
+	struct tr_uuid wanted_home; /* as in a run */
 	bool write_failed;
 	bool read_blocked; /* until the next upkeep */
 	bool running;
@@ -118,6 +125,9 @@ bool tr_outbox_is_durable(const struct tr_outbox *outbox, uint64_t batch);
 /* Asks for that to happen to all the batches so far, and returns the number of the last. */
 uint64_t tr_outbox_await(struct tr_outbox *outbox);
 
+/* Gives up on its relay, and goes on at this one in a successor. */
+void tr_outbox_move(struct tr_outbox *outbox, const struct tr_site *site);
+
 /* sink.c */
 
 /* Tells the source if there is room again, or `failure` unless that is NULL. */
@@ -127,6 +137,7 @@ void tr_outbox_tell_source(struct tr_outbox *outbox, const struct tr_error *fail
 
 void tr_courier_start(struct tr_outbox *outbox);
 void tr_courier_stop(struct tr_outbox *outbox);
+void tr_courier_note_away(struct tr_outbox *outbox);
 
 /* The batch that the courier would like to have next, or 0. */
 uint64_t tr_courier_wanted_batch(const struct tr_outbox *outbox);

@@ -206,12 +206,9 @@ bool tr_preamble_has_session(const struct tr_preamble *preamble)
 	return preamble->session.kind == TR_RECORD_SESSION_OPENED;
 }
 
-void tr_preamble_set_predecessor(struct tr_preamble *preamble, const struct tr_uuid *id)
+struct tr_session_opened *tr_preamble_session(struct tr_preamble *preamble)
 {
-	if (!tr_preamble_has_session(preamble))
-		return;
-	preamble->session.session_opened.has_predecessor = true;
-	preamble->session.session_opened.predecessor = *id;
+	return tr_preamble_has_session(preamble) ? &preamble->session.session_opened : NULL;
 }
 
 static void write_metadata(uint64_t stream, const struct tr_buffer *metadata, struct tr_drafts *out)

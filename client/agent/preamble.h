@@ -19,7 +19,8 @@ void tr_preamble_add(struct tr_preamble *preamble, const struct tr_record *recor
 /* Whether it began with the session's first record. Otherwise it writes nothing. */
 bool tr_preamble_has_session(const struct tr_preamble *preamble);
 
-void tr_preamble_set_predecessor(struct tr_preamble *preamble, const struct tr_uuid *id);
+/* What that record says, for a successor to change; or NULL. */
+struct tr_session_opened *tr_preamble_session(struct tr_preamble *preamble);
 
 /* Adds the records that bring a new session to the same point. */
 void tr_preamble_write(const struct tr_preamble *preamble, struct tr_drafts *out);

@@ -28,11 +28,6 @@ struct tr_presence {
 	bool allows_snapshots;
 };
 
-static struct tr_address_text relay_of(const struct tr_presence *presence)
-{
-	return tr_address_text(tr_identity_relay(presence->agent->identity));
-}
-
 static void on_connected(void *context)
 {
 	tr_uplink_send_hello(((struct tr_presence *)context)->uplink, NULL);
@@ -81,7 +76,8 @@ static void take_time(struct tr_presence *presence, const Tracerelay__ClockReadi
 
 static void take_welcome(struct tr_presence *presence, const Tracerelay__Welcome *welcome)
 {
-	tr_log_info("connected to the relay %s as %s", relay_of(presence).text, welcome->identity);
+	tr_log_info("connected to the relay %s as %s", tr_presence_relay(presence),
+		    welcome->identity);
 	presence->failure = (struct tr_error){ 0 };
 	announce(presence);
 	ask_for_time(presence, SAMPLES_PER_MEASUREMENT);
@@ -126,10 +122,13 @@ static void on_idle(void *context)
 static void on_down(void *context, const struct tr_error *why)
 {
 	struct tr_presence *presence = context;
+	bool is_news = strcmp(why->text, presence->failure.text) != 0;
 
-	if (strcmp(why->text, presence->failure.text) != 0)
+	if (is_news && presence->agent->placement)
+		tr_log_warning("%s; sessions are spooled until a relay takes them", why->text);
+	else if (is_news)
 		tr_log_warning("no link to the relay %s: %s; sessions are spooled until it is back",
-			       relay_of(presence).text, why->text);
+			       tr_presence_relay(presence), why->text);
 	presence->failure = *why;
 }
 
@@ -149,11 +148,26 @@ void tr_presence_start(struct tr_agent *agent)
 	struct tr_presence *presence = tr_new(struct tr_presence);
 
 	presence->agent = agent;
-	presence->uplink = tr_uplink_new(agent, &ops, presence);
+	presence->uplink = tr_uplink_new(agent, NULL, &ops, presence);
 	presence->snapshots = tr_snapshots_new(agent, tell_relay, presence);
 	presence->stop = (struct tr_task){ .run = stop, .context = presence };
 	tr_loop_on_stop(agent->loop, &presence->stop);
 	agent->presence = presence;
+}
+
+void tr_presence_follow(struct tr_presence *presence, const struct tr_uuid *store)
+{
+	if (!presence || !store)
+		return;
+	if (tr_uuid_equals(store, tr_uplink_store(presence->uplink)))
+		tr_uplink_hurry(presence->uplink);
+	else
+		tr_uplink_restart(presence->uplink);
+}
+
+const char *tr_presence_relay(const struct tr_presence *presence)
+{
+	return presence ? tr_uplink_place(presence->uplink) : "";
 }
 
 bool tr_presence_is_up(const struct tr_presence *presence)

@@ -9,6 +9,12 @@
 /* Sets the agent's `presence`, until the loop stops. */
 void tr_presence_start(struct tr_agent *agent);
 
+/* Moves to the relay with this store, which the agent has chosen. Accepts NULL for either. */
+void tr_presence_follow(struct tr_presence *presence, const struct tr_uuid *store);
+
+/* The address that it is connected to, or last tried. */
+const char *tr_presence_relay(const struct tr_presence *presence);
+
 bool tr_presence_is_up(const struct tr_presence *presence);
 
 /* Why the link last failed, or "". */

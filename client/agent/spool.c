@@ -206,16 +206,6 @@ bool tr_spool_sync(struct tr_spool *spool, struct tr_error *err)
 	return spool->folder_synced;
 }
 
-static void put_for_relay(const struct tr_spool *spool, struct tr_bytes batch, uint64_t number,
-			  struct tr_buffer *out)
-{
-	uint8_t *copy = tr_buffer_extend(out, batch.size);
-
-	memcpy(copy, batch.data, batch.size);
-	if (spool->lineage.shift != 0)
-		tr_batch_renumber(copy, batch.size, number + spool->lineage.shift);
-}
-
 static void cut_off_at_cursor(struct tr_spool *spool, struct tr_spool_file *file)
 {
 	while (last_file(spool) != file) {
@@ -234,10 +224,10 @@ static bool pass_batches(struct tr_spool *spool, const struct tr_spool_file *fil
 
 	for (struct tr_cursor rest = tr_cursor_over(batches); rest.left > 0;) {
 		struct tr_bytes batch = tr_take_batch(&rest, &header);
-		if (!tr_spool_file_check(file, batch, spool->cursor_number, err))
+		if (!tr_spool_file_check(file, batch, spool->cursor_number, err) ||
+		    (spool->cursor_number >= wanted &&
+		     !tr_lineage_put_batch(&spool->lineage, batch, &header, out, err)))
 			return false;
-		if (spool->cursor_number >= wanted)
-			put_for_relay(spool, batch, spool->cursor_number, out);
 		spool->cursor_number++;
 		spool->cursor_offset += batch.size;
 	}
@@ -352,11 +342,18 @@ bool tr_spool_release(struct tr_spool *spool, uint64_t durable, struct tr_error 
 	return (count == 0 || drop_files(spool, count, err)) && clean;
 }
 
-bool tr_spool_start_successor(struct tr_spool *spool, struct tr_error *err)
+bool tr_spool_set_home(struct tr_spool *spool, const struct tr_uuid *home, struct tr_error *err)
+{
+	spool->lineage.home = *home;
+	return tr_lineage_save(&spool->lineage, spool->at, spool->folder, err);
+}
+
+bool tr_spool_start_successor(struct tr_spool *spool, const struct tr_uuid *home,
+			      struct tr_error *err)
 {
 	if (!tr_spool_status(spool).can_branch)
 		return true;
-	tr_lineage_branch(&spool->lineage, spool->files[0].first, spool->codec);
+	tr_lineage_branch(&spool->lineage, spool->files[0].first, home, spool->codec);
 	return tr_lineage_save(&spool->lineage, spool->at, spool->folder, err);
 }
 
@@ -380,6 +377,7 @@ struct tr_spool_status tr_spool_status(const struct tr_spool *spool)
 
 	return (struct tr_spool_status){
 		.id = lineage->id,
+		.home = lineage->home,
 		.shift = lineage->shift,
 		.oldest = spool->files[0].first + lineage->shift - lineage->opening_count,
 		.end = first_break(spool) + lineage->shift,

@@ -14,10 +14,11 @@
 struct tr_spool;
 
 struct tr_spool_status {
-	struct tr_uuid id; /* by which the relay knows the session */
-	uint64_t shift;	   /* added to our number, modulo 2^64, it gives the relay's */
-	uint64_t oldest;   /* the first batch that can be read, by the relay's number */
-	uint64_t end;	   /* the first that cannot yet, by the relay's number */
+	struct tr_uuid id;   /* by which the relay knows the session */
+	struct tr_uuid home; /* that relay's store, if the agent has several; or zeros */
+	uint64_t shift;	     /* added to our number, modulo 2^64, it gives the relay's */
+	uint64_t oldest;     /* the first batch that can be read, by the relay's number */
+	uint64_t end;	     /* the first that cannot yet, by the relay's number */
 	uint64_t bytes;
 	uint64_t unwritten_bytes; /* of those, held in memory because the disk refused them */
 	bool cut_off;		  /* a read found damage, and `end` is there for good */
@@ -52,7 +53,15 @@ bool tr_spool_read(struct tr_spool *spool, uint64_t first, struct tr_buffer *out
 /* Frees the files whose batches are all at or below `durable`. */
 bool tr_spool_release(struct tr_spool *spool, uint64_t durable, struct tr_error *err) TR_MUST_CHECK;
 
-/* Goes on under a new id, with a preamble in place of the batches that were freed, if it can. */
-bool tr_spool_start_successor(struct tr_spool *spool, struct tr_error *err) TR_MUST_CHECK;
+/*
+ * Goes on under a new id, with a preamble in place of the batches that were freed, if it can.
+ * `home` is the relay to move to, or NULL if the same one has lost the session.
+ */
+bool tr_spool_start_successor(struct tr_spool *spool, const struct tr_uuid *home,
+			      struct tr_error *err) TR_MUST_CHECK;
+
+/* It is in force even if this fails to save it. */
+bool tr_spool_set_home(struct tr_spool *spool, const struct tr_uuid *home,
+		       struct tr_error *err) TR_MUST_CHECK;
 
 struct tr_spool_status tr_spool_status(const struct tr_spool *spool);

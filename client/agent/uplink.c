@@ -1,5 +1,6 @@
 #include "client/agent/uplink.h"
 
+#include "client/agent/placement.h"
 #include "common/base/clock.h"
 #include "common/base/random.h"
 #include "common/io/dial.h"
@@ -16,6 +17,8 @@ struct tr_uplink {
 	void *owner;
 	struct tr_timer *pause;
 	uint64_t pause_ms;
+	const struct tr_uuid *wanted;
+	struct tr_site site; /* `up` if it comes from a survey, so that its store must be found */
 	struct tr_dial *dial;
 	struct tr_channel *channel;
 	int64_t greeted_at_ns;
@@ -35,6 +38,8 @@ static void go_down(struct tr_uplink *uplink, const struct tr_error *why)
 	tr_timer_start(uplink->pause,
 		       uplink->pause_ms / 2 + tr_random_u64() % (uplink->pause_ms / 2));
 	uplink->pause_ms = TR_MIN(2 * uplink->pause_ms, LONGEST_PAUSE_MS);
+	if (uplink->agent->placement)
+		tr_placement_doubt(uplink->agent->placement);
 	uplink->ops->on_down(uplink->owner, why);
 }
 
@@ -55,6 +60,16 @@ static void take_welcome(struct tr_uplink *uplink, const Tracerelay__Welcome *we
 			&(Tracerelay__Message)TR_MESSAGE(HOST_CLOCK, host_clock, &body));
 }
 
+static bool check_store(struct tr_site *site, const Tracerelay__Welcome *welcome,
+			struct tr_error *err)
+{
+	struct tr_bytes id = { welcome->store_id.data, welcome->store_id.len };
+
+	if (!site->up && id.size == sizeof(site->store))
+		memcpy(&site->store, id.data, id.size);
+	return !site->up || tr_store_id_check(id, &site->store, err);
+}
+
 static bool take_message(struct tr_uplink *uplink, const Tracerelay__Message *message,
 			 struct tr_error *err)
 {
@@ -63,6 +78,8 @@ static bool take_message(struct tr_uplink *uplink, const Tracerelay__Message *me
 		tr_error_from_message(err, message);
 		return false;
 	}
+	if (!uplink->welcomed && !check_store(&uplink->site, message->welcome, err))
+		return false;
 	if (!uplink->welcomed)
 		take_welcome(uplink, message->welcome);
 	return uplink->ops->on_message(uplink->owner, message, err);
@@ -99,27 +116,59 @@ static void on_dialled(void *context, int fd, const struct tr_error *err)
 		go_down(uplink, err);
 		return;
 	}
-	uplink->channel =
-		tr_channel_new(agent->loop, fd, tr_identity_connect(agent->identity), pump, uplink);
+	uplink->channel = tr_channel_new(
+		agent->loop, fd, tr_identity_connect_to(agent->identity, &uplink->site.given), pump,
+		uplink);
 	uplink->ops->on_connected(uplink->owner);
+}
+
+static bool locate(struct tr_uplink *uplink, struct tr_error *err)
+{
+	struct tr_agent *agent = uplink->agent;
+	struct tr_site *site = &uplink->site;
+
+	if (agent->placement) {
+		const struct tr_site *found =
+			tr_placement_find(agent->placement, uplink->wanted, err);
+		if (found)
+			*site = *found;
+		return found != NULL;
+	}
+	if (tr_identity_is_fleet(agent->identity))
+		return tr_fail(err, TR_FAULT_NETWORK, "the agent is stopping");
+	site->up = false;
+	site->address = site->given = *tr_identity_relay(agent->identity);
+	site->label = tr_address_text(&site->given);
+	return true;
 }
 
 static void dial(void *context)
 {
 	struct tr_uplink *uplink = context;
 	struct tr_agent *agent = uplink->agent;
+	struct tr_error err;
 
-	uplink->dial =
-		tr_dial_start(agent->loop, tr_identity_relay(agent->identity), on_dialled, uplink);
+	if (locate(uplink, &err))
+		uplink->dial =
+			tr_dial_start(agent->loop, &uplink->site.address, on_dialled, uplink);
+	else if (agent->placement && !tr_placement_is_ready(agent->placement))
+		tr_timer_start(uplink->pause, FIRST_PAUSE_MS / 4);
+	else
+		go_down(uplink, &err);
 }
 
-struct tr_uplink *tr_uplink_new(struct tr_agent *agent, const struct tr_uplink_ops *ops,
-				void *owner)
+struct tr_uplink *tr_uplink_new(struct tr_agent *agent, const struct tr_uuid *store,
+				const struct tr_uplink_ops *ops, void *owner)
 {
 	struct tr_uplink *uplink = tr_new(struct tr_uplink);
 
-	*uplink = (struct tr_uplink){ agent, ops, owner, tr_timer_new(agent->loop, dial, uplink),
-				      .pause_ms = FIRST_PAUSE_MS };
+	*uplink = (struct tr_uplink){ agent,
+				      ops,
+				      owner,
+				      tr_timer_new(agent->loop, dial, uplink),
+				      .pause_ms = FIRST_PAUSE_MS,
+				      .wanted = store };
+	uplink->site.label = tr_address_text(tr_identity_relay(agent->identity));
 	tr_timer_start(uplink->pause, 0);
 	return uplink;
 }
@@ -149,6 +198,27 @@ void tr_uplink_send_hello(struct tr_uplink *uplink, Tracerelay__SessionOffer *of
 struct tr_channel *tr_uplink_channel(const struct tr_uplink *uplink)
 {
 	return uplink->welcomed ? uplink->channel : NULL;
+}
+
+const struct tr_uuid *tr_uplink_store(const struct tr_uplink *uplink)
+{
+	return &uplink->site.store;
+}
+
+const char *tr_uplink_place(const struct tr_uplink *uplink)
+{
+	return uplink->site.label.text;
+}
+
+void tr_uplink_restart(struct tr_uplink *uplink)
+{
+	tr_dial_cancel(uplink->dial);
+	tr_channel_close(uplink->channel);
+	uplink->dial = NULL;
+	uplink->channel = NULL;
+	uplink->welcomed = false;
+	uplink->pause_ms = FIRST_PAUSE_MS;
+	tr_timer_start(uplink->pause, 0);
 }
 
 void tr_uplink_hurry(struct tr_uplink *uplink)

@@ -20,9 +20,12 @@ struct tr_uplink_ops {
 	void (*on_down)(void *owner, const struct tr_error *why);
 };
 
-/* Connects on a later turn of the loop. */
-struct tr_uplink *tr_uplink_new(struct tr_agent *agent, const struct tr_uplink_ops *ops,
-				void *owner);
+/*
+ * Connects on a later turn of the loop. Of several relays, it reaches the one with this store,
+ * which it borrows; or if that is NULL, the one that the agent has chosen at the time.
+ */
+struct tr_uplink *tr_uplink_new(struct tr_agent *agent, const struct tr_uuid *store,
+				const struct tr_uplink_ops *ops, void *owner);
 
 /* Accepts NULL. */
 void tr_uplink_free(struct tr_uplink *uplink);
@@ -32,6 +35,15 @@ void tr_uplink_send_hello(struct tr_uplink *uplink, Tracerelay__SessionOffer *of
 
 /* NULL unless the relay has sent its Welcome. */
 struct tr_channel *tr_uplink_channel(const struct tr_uplink *uplink);
+
+/* The store of the relay that it last dialled or that welcomed it, or zeros. */
+const struct tr_uuid *tr_uplink_store(const struct tr_uplink *uplink);
+
+/* The address that it last dialled. */
+const char *tr_uplink_place(const struct tr_uplink *uplink);
+
+/* Drops its connection without a word to its owner, and makes another at once. */
+void tr_uplink_restart(struct tr_uplink *uplink);
 
 /* Ends the pause, if it is in one. */
 void tr_uplink_hurry(struct tr_uplink *uplink);

@@ -2,6 +2,7 @@
 #include "client/agent/control.h"
 #include "client/agent/gauges.h"
 #include "client/agent/outbox.h"
+#include "client/agent/placement.h"
 #include "client/agent/presence.h"
 #include "client/agent/rings.h"
 #include "client/commands/agent_check.h"
@@ -145,6 +146,7 @@ static void apply_files(void *context)
 		agent->settings.spool_size = settings->spool_size;
 		agent->settings.stop_wait_ms = settings->stop_wait_ms;
 		agent->settings.allow_snapshot = settings->allow_snapshot;
+		agent->settings.failover_ms = settings->failover_ms;
 		tr_log_set_verbose(service->new_options.verbose);
 		tr_agent_options_log_reload(service->source);
 	}
@@ -155,6 +157,7 @@ static void apply_files(void *context)
 		if (!tr_loop_is_stopping(agent->loop))
 			tr_outboxes_hurry(agent);
 	}
+	tr_placement_adjust(agent);
 }
 
 static bool serve(struct service *service, struct tr_error *err)
@@ -178,6 +181,7 @@ static bool serve(struct service *service, struct tr_error *err)
 		tr_live_serve_empty(agent->loop, service->options.live.fd);
 	start_rings(service);
 	tr_control_serve(agent, service->socket_fd);
+	tr_placement_adjust(agent);
 	tr_presence_start(agent);
 	tr_loop_on_signal(agent->loop, SIGTERM, on_stop_signal, agent);
 	tr_loop_on_signal(agent->loop, SIGINT, on_stop_signal, agent);

@@ -12,6 +12,7 @@
 #include <strings.h>
 
 #define MIN_SPOOL_SIZE (64 * TR_KIB)
+#define MIN_FAILOVER_MS 1000
 
 struct option_texts {
 	const char *control;
@@ -53,6 +54,8 @@ static bool take_draft(const struct tr_agent_source *source, struct tr_agent_opt
 		return tr_fail(err, TR_FAULT_USAGE, "LTTng needs both -C and -D");
 	if (settings->spool_size < MIN_SPOOL_SIZE)
 		return tr_fail(err, TR_FAULT_USAGE, "--spool-size must be at least 64K");
+	if (settings->failover_ms < MIN_FAILOVER_MS)
+		return tr_fail(err, TR_FAULT_USAGE, "--failover-after must be at least 1s");
 	settings->codec = strcasecmp(texts->compress, "off") == 0 ? TR_CODEC_NONE : TR_CODEC_ZSTD;
 	if (settings->codec == TR_CODEC_ZSTD && strcasecmp(texts->compress, "zstd") != 0)
 		return tr_fail(err, TR_FAULT_USAGE, "--compress takes zstd or off, not '%s'",
@@ -92,6 +95,11 @@ static struct tr_kept_options *parse(struct tr_agent_options *draft, struct opti
 		  "how long 'lttng stop' waits for the relay, before\nthe spool is enough "
 		  "(default: 5s)",
 		  .duration_ms = &settings->stop_wait_ms, .reloadable = true },
+		{ "failover-after", 0, "TIME",
+		  "with several relays: how long a session waits for\nits own, before it goes on "
+		  "at "
+		  "another (default: 30s)",
+		  .duration_ms = &settings->failover_ms, .reloadable = true },
 		{ "allow-snapshot", 0, NULL,
 		  "let the relay's admins dump this machine's flight\nrecorders with 'tracerelay "
 		  "snapshot'",
@@ -112,7 +120,8 @@ static struct tr_kept_options *parse(struct tr_agent_options *draft, struct opti
 			"It also takes the rings of 'tracerelay perf' and of libtracerelay.\n"
 			"It runs until SIGTERM or SIGINT. SIGHUP reloads its identity, "
 			"--compress,\n"
-			"--spool-size, --stop-wait, --allow-snapshot and --verbose.",
+			"--spool-size, --stop-wait, --failover-after, --allow-snapshot and "
+			"--verbose.",
 		.options = options,
 		.section = "agent",
 		.strict = true,
@@ -130,7 +139,7 @@ struct tr_agent_source *tr_agent_options_parse(struct tr_agent_options *options,
 
 	source->draft.settings =
 		(struct tr_agent_settings){ tr_state_default(), .spool_size = TR_GIB,
-					    .stop_wait_ms = 5000 };
+					    .stop_wait_ms = 5000, .failover_ms = 30000 };
 	source->draft.buffer_memory = TR_DEFAULT_BUFFER_MEMORY;
 	source->texts =
 		(struct option_texts){ "127.0.0.1", "127.0.0.1", NULL, "zstd", .metrics = "off" };

@@ -102,13 +102,29 @@ static json_t *absolute_path(const char *path)
 	return json;
 }
 
+static bool save_files(const char *state, const char *field, json_t *where,
+		       const struct tr_tls_files *files, struct tr_error *err)
+{
+	json_t *fields =
+		json_pack("{sos{sososo}}", field, where, "files", "certificate",
+			  absolute_path(files->certificate), "key", absolute_path(files->key),
+			  "authority", absolute_path(files->authority));
+
+	return tr_document_save(tr_identity_document(state), fields, err);
+}
+
 bool tr_enrolment_save_files(const char *state, const struct tr_address *relay,
 			     const struct tr_tls_files *files, struct tr_error *err)
 {
-	json_t *fields =
-		json_pack("{sss{sososo}}", "relay", tr_address_text(relay).text, "files",
-			  "certificate", absolute_path(files->certificate), "key",
-			  absolute_path(files->key), "authority", absolute_path(files->authority));
+	return save_files(state, "relay", json_string(tr_address_text(relay).text), files, err);
+}
 
-	return tr_document_save(tr_identity_document(state), fields, err);
+bool tr_enrolment_save_fleet(const char *state, const struct tr_address *relays, size_t count,
+			     const struct tr_tls_files *files, struct tr_error *err)
+{
+	json_t *texts = json_array();
+
+	for (size_t i = 0; i < count; i++)
+		json_array_append_new(texts, json_string(tr_address_text(&relays[i]).text));
+	return save_files(state, "relays", texts, files, err);
 }

@@ -25,3 +25,7 @@ bool tr_enrolment_save(const char *state, const struct tr_address *relay,
 /* The same for an outside authority's files. They stay where they are, and can be renewed there. */
 bool tr_enrolment_save_files(const char *state, const struct tr_address *relay,
 			     const struct tr_tls_files *files, struct tr_error *err) TR_MUST_CHECK;
+
+/* The same for a fleet, in which each address of these may be another relay. */
+bool tr_enrolment_save_fleet(const char *state, const struct tr_address *relays, size_t count,
+			     const struct tr_tls_files *files, struct tr_error *err) TR_MUST_CHECK;

@@ -4,6 +4,7 @@
 #include "common/io/keys.h"
 
 #include <errno.h>
+#include <string.h>
 
 #define HOW_TO_JOIN                                                                     \
 	"get a token with `tracerelay invite NAME --role ROLE` on the relay, then run " \
@@ -11,7 +12,9 @@
 
 struct tr_identity {
 	char name[TR_MAX_IDENTITY + 1];
-	struct tr_address relay;
+	struct tr_address *relays;
+	size_t relay_count;
+	bool is_fleet;
 	SSL_CTX *context;
 	bool checks_host;
 };
@@ -42,13 +45,36 @@ static SSL_CTX *context_from_fields(const json_t *fields)
 	return context;
 }
 
+static bool add_relay(struct tr_identity *identity, const char *text, struct tr_error *err)
+{
+	struct tr_address relay;
+
+	if (!text || identity->relay_count == TR_MAX_RELAYS ||
+	    !tr_address_parse(text, TR_LINK_PORT, &relay, err) || !*relay.host)
+		return false;
+	TR_APPEND(identity->relays, identity->relay_count, relay);
+	return true;
+}
+
+static bool read_relays(struct tr_identity *identity, const json_t *fields, struct tr_error *err)
+{
+	const json_t *relays = json_object_get(fields, "relays");
+
+	identity->is_fleet = relays != NULL;
+	if (!relays)
+		return add_relay(identity, tr_json_text(fields, "relay"), err);
+	for (size_t i = 0; i < json_array_size(relays); i++)
+		if (!add_relay(identity, json_string_value(json_array_get(relays, i)), err))
+			return false;
+	return identity->relay_count > 0;
+}
+
 static bool read_fields(struct tr_identity *identity, struct tr_document document,
 			const json_t *fields, struct tr_error *err)
 {
 	const json_t *paths = json_object_get(fields, "files");
 
-	if (!tr_address_parse(tr_json_text(fields, "relay"), TR_LINK_PORT, &identity->relay, err) ||
-	    !*identity->relay.host) {
+	if (!read_relays(identity, fields, err)) {
 		tr_document_set_damaged(document, "no address", err);
 		return false;
 	}
@@ -88,11 +114,43 @@ struct tr_identity *tr_identity_load(const char *state, struct tr_error *err)
 	return NULL;
 }
 
+static void copy_relays(struct tr_identity *to, const struct tr_address *relays, size_t count)
+{
+	to->relays = memcpy(tr_alloc(count, sizeof(*relays)), relays, count * sizeof(*relays));
+	to->relay_count = count;
+}
+
+struct tr_identity *tr_identity_from_files(const struct tr_tls_files *files,
+					   const struct tr_address *relays, size_t count,
+					   struct tr_error *err)
+{
+	struct tr_identity *identity = tr_new(struct tr_identity);
+
+	copy_relays(identity, relays, count);
+	identity->is_fleet = identity->checks_host = true;
+	identity->context = tr_tls_context_load(TR_TLS_CLIENT, files, err);
+	if (identity->context)
+		return identity;
+	tr_identity_free(identity);
+	return NULL;
+}
+
+struct tr_identity *tr_identity_copy(const struct tr_identity *identity)
+{
+	struct tr_identity *copy = tr_new(struct tr_identity);
+
+	*copy = *identity;
+	copy_relays(copy, identity->relays, identity->relay_count);
+	SSL_CTX_up_ref(copy->context);
+	return copy;
+}
+
 void tr_identity_free(struct tr_identity *identity)
 {
 	if (!identity)
 		return;
 	SSL_CTX_free(identity->context);
+	free(identity->relays);
 	free(identity);
 }
 
@@ -103,11 +161,30 @@ const char *tr_identity_name(const struct tr_identity *identity)
 
 const struct tr_address *tr_identity_relay(const struct tr_identity *identity)
 {
-	return &identity->relay;
+	return identity->relays;
+}
+
+bool tr_identity_is_fleet(const struct tr_identity *identity)
+{
+	return identity->is_fleet;
+}
+
+size_t tr_identity_relay_count(const struct tr_identity *identity)
+{
+	return identity->relay_count;
+}
+
+const struct tr_address *tr_identity_relay_at(const struct tr_identity *identity, size_t index)
+{
+	return &identity->relays[index];
+}
+
+SSL *tr_identity_connect_to(const struct tr_identity *identity, const struct tr_address *relay)
+{
+	return tr_tls_connect(identity->context, identity->checks_host ? relay->host : NULL);
 }
 
 SSL *tr_identity_connect(const struct tr_identity *identity)
 {
-	return tr_tls_connect(identity->context,
-			      identity->checks_host ? identity->relay.host : NULL);
+	return tr_identity_connect_to(identity, identity->relays);
 }

@@ -32,21 +32,30 @@ static void answer_and_close(struct tr_client *client, Tracerelay__SessionStatus
 {
 	Tracerelay__SessionStatus status = TRACERELAY__SESSION_STATUS__INIT;
 
-	if (state == TRACERELAY__SESSION_STATUS__STATE__LOST)
-		tr_log_warning("%s offers to resume a session whose beginning is not here; it will "
-			       "go on in a new one",
-			       tr_client_label(client));
 	status.state = state;
 	tr_client_welcome(client, &status);
 	tr_client_close(client, NULL);
 }
 
+static void answer_lost(struct tr_client *client, uint64_t oldest_batch)
+{
+	if (oldest_batch == TR_NO_BATCH)
+		tr_log_info("%s says that a session has gone on at another relay",
+			    tr_client_label(client));
+	else
+		tr_log_warning("%s offers to resume a session whose beginning is not here; it will "
+			       "go on in a new one",
+			       tr_client_label(client));
+	answer_and_close(client, TRACERELAY__SESSION_STATUS__STATE__LOST);
+}
+
 /* A session is also ended when it is found to lack batches, and its sender may ask twice. */
 static void answer_for_ended(struct tr_client *client, uint64_t end_batch, uint64_t oldest_batch)
 {
-	answer_and_close(client, end_batch < oldest_batch
-					 ? TRACERELAY__SESSION_STATUS__STATE__LOST
-					 : TRACERELAY__SESSION_STATUS__STATE__DONE);
+	if (end_batch < oldest_batch)
+		answer_lost(client, oldest_batch);
+	else
+		answer_and_close(client, TRACERELAY__SESSION_STATUS__STATE__DONE);
 }
 
 /* Returns whether the connection goes on. */
@@ -61,7 +70,7 @@ static bool welcome(struct sender *sender)
 	}
 	if (intake->lost || intake->next_batch < sender->oldest_batch) {
 		tr_intake_end(sender->intake, true);
-		answer_and_close(sender->client, TRACERELAY__SESSION_STATUS__STATE__LOST);
+		answer_lost(sender->client, sender->oldest_batch);
 		return false;
 	}
 	status.next_batch = intake->next_batch;
@@ -223,7 +232,7 @@ void tr_native_serve(struct tr_client *client, const struct tr_offer *offer)
 	else if (session)
 		attach(client, session->intake, offer);
 	else if (offer->oldest_batch > 1)
-		answer_and_close(client, TRACERELAY__SESSION_STATUS__STATE__LOST);
+		answer_lost(client, offer->oldest_batch);
 	else if (tr_account_check_sessions(account, &err))
 		attach(client, tr_intake_new(server, tr_client_loop(client), &key), offer);
 	else

@@ -36,9 +36,23 @@ const struct tr_address *tr_identity_relay(const struct tr_identity *identity)
 	return &relay;
 }
 
-struct ssl_st *tr_identity_connect(const struct tr_identity *identity)
+const char *tr_identity_name(const struct tr_identity *identity)
 {
 	(void)identity;
+	return "web1";
+}
+
+bool tr_identity_is_fleet(const struct tr_identity *identity)
+{
+	(void)identity;
+	return false;
+}
+
+struct ssl_st *tr_identity_connect_to(const struct tr_identity *identity,
+				      const struct tr_address *relay)
+{
+	(void)identity;
+	(void)relay;
 	return NULL;
 }
 

@@ -335,11 +335,12 @@ static void check_opening(const struct sim_leg *leg)
 	sim_model_free(successor);
 }
 
-void __wrap_tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest, enum tr_codec codec)
+void __wrap_tr_lineage_branch(struct tr_lineage *lineage, uint64_t oldest,
+			      const struct tr_uuid *home, enum tr_codec codec)
 {
 	const struct sim_leg *predecessor = sim_leg_of(&lineage->id);
 
-	__real_tr_lineage_branch(lineage, oldest, codec);
+	__real_tr_lineage_branch(lineage, oldest, home, codec);
 
 	SIM_OUTSIDE_PROCESS;
 	struct sim_leg *leg = add_leg(predecessor->session, &lineage->id, oldest);

@@ -60,7 +60,7 @@ static bool begin_agent(void)
 						  .on_down = note_down };
 
 	run.agent.loop = run.agent_process.loop;
-	run.uplink = tr_uplink_new(&run.agent, &ops, NULL);
+	run.uplink = tr_uplink_new(&run.agent, NULL, &ops, NULL);
 	return true;
 }
 
