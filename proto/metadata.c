@@ -193,3 +193,21 @@ size_t tr_metadata_scan(struct tr_metadata_scanner *scanner, struct tr_bytes hel
 	scanner->scanned -= whole;
 	return whole;
 }
+
+size_t tr_metadata_strip_packets(uint8_t *bytes, size_t size)
+{
+	struct tr_metadata_packet packet;
+	size_t text_size = 0;
+	size_t at = 0;
+
+	while (tr_metadata_packet_parse((struct tr_bytes){ bytes + at, size - at }, &packet) ==
+		       TR_METADATA_PACKET &&
+	       packet.content_size <= size - at) {
+		size_t length = packet.content_size - TR_METADATA_HEADER_SIZE;
+
+		memmove(bytes + text_size, bytes + at + TR_METADATA_HEADER_SIZE, length);
+		text_size += length;
+		at += TR_MIN(packet.packet_size, size - at);
+	}
+	return at > 0 ? text_size : size;
+}

@@ -22,6 +22,9 @@ enum tr_metadata_parse {
 enum tr_metadata_parse tr_metadata_packet_parse(struct tr_bytes bytes,
 						struct tr_metadata_packet *packet);
 
+/* Leaves only the text, and returns its size. Bytes that are not in packets are text already. */
+size_t tr_metadata_strip_packets(uint8_t *bytes, size_t size);
+
 /* Follows one metadata stream. All zeros is the state at its start; the fields are private. */
 struct tr_metadata_scanner {
 	size_t scanned;

@@ -2,6 +2,7 @@
 
 #include "common/io/channel.h"
 #include "common/io/dial.h"
+#include "common/io/fs.h"
 #include "common/io/identity.h"
 #include "common/io/listener.h"
 #include "common/io/state.h"
@@ -54,11 +55,25 @@ static void on_deadline(void *context)
 	finish(exchange);
 }
 
+static bool check_store(struct exchange *exchange, const Tracerelay__Message *message)
+{
+	if (!exchange->call.site || message->body_case != TRACERELAY__MESSAGE__BODY_WELCOME)
+		return true;
+	ProtobufCBinaryData id = message->welcome->store_id;
+
+	return tr_store_id_check((struct tr_bytes){ id.data, id.len }, &exchange->call.site->store,
+				 exchange->err);
+}
+
 /* Returns whether more messages are wanted. */
 static bool take(struct exchange *exchange, struct tr_frame *frame)
 {
 	Tracerelay__Message__BodyCase kind = frame->message->body_case;
 
+	if (!check_store(exchange, frame->message)) {
+		fail(exchange);
+		return false;
+	}
 	if (exchange->call.adopt && kind == TRACERELAY__MESSAGE__BODY_WELCOME) {
 		tr_timer_free(exchange->deadline);
 		exchange->call.adopt(exchange->call.context, exchange->channel);
@@ -211,11 +226,50 @@ Tracerelay__Message *tr_call_agent(const char *state, struct tr_call call, struc
 				err);
 }
 
+static Tracerelay__Message *call_in_fleet(const struct tr_identity *identity, struct tr_call call,
+					  struct tr_error *err)
+{
+	struct tr_sites sites = { 0 };
+	Tracerelay__Message *reply = NULL;
+
+	if (!call.site) {
+		sites = tr_survey_for(identity, call.store);
+		call.site = tr_sites_find(&sites, call.store);
+	}
+	if (call.site)
+		reply = call_over_tls(&call.site->address,
+				      tr_identity_connect_to(identity, &call.site->given), true,
+				      call, err);
+	else
+		tr_sites_explain(&sites, err);
+	tr_sites_free(&sites);
+	return reply;
+}
+
+struct tr_sites tr_call_survey(const char *state)
+{
+	struct tr_sites sites = { 0 };
+	struct tr_error ignored; /* A call that follows meets it again. */
+	struct tr_identity *identity = tr_identity_load(state, &ignored);
+
+	if (identity && tr_identity_is_fleet(identity)) {
+		int fd = tr_connect_unix(state, TR_RELAY_SOCKET, &ignored);
+		if (fd < 0 && means_not_running(ignored.code))
+			sites = tr_survey_all(identity);
+		tr_fs_close(fd);
+	}
+	tr_identity_free(identity);
+	return sites;
+}
+
 static Tracerelay__Message *call_as(struct tr_identity *identity, struct tr_call call,
 				    struct tr_error *err)
 {
-	Tracerelay__Message *reply = call_over_tls(tr_identity_relay(identity),
-						   tr_identity_connect(identity), true, call, err);
+	Tracerelay__Message *reply =
+		tr_identity_is_fleet(identity)
+			? call_in_fleet(identity, call, err)
+			: call_over_tls(tr_identity_relay(identity), tr_identity_connect(identity),
+					true, call, err);
 
 	tr_identity_free(identity);
 	return reply;

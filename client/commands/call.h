@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "common/io/address.h"
+#include "common/io/survey.h"
 #include "proto/frame.h"
 #include "proto/link.h"
 
@@ -32,7 +32,14 @@ struct tr_call {
 	void (*adopt)(void *context, struct tr_channel *channel);
 	const char *feature; /* for the Hello, or NULL */
 	void *context;
+
+	/* Which of a fleet's relays to ask. With neither, it is the first that answers. */
+	const struct tr_uuid *store;
+	const struct tr_site *site;
 };
+
+/* The relays that tr_call_relay() would choose from. Empty if there is no fleet to be had. */
+struct tr_sites tr_call_survey(const char *state);
 
 /* The relay that runs in this state folder if there is one, or else the one that it has joined. */
 Tracerelay__Message *tr_call_relay(const char *state, struct tr_call call, struct tr_error *err);

@@ -1,5 +1,6 @@
 #include "client/commands/call.h"
 #include "client/commands/commands.h"
+#include "client/commands/join_fleet.h"
 #include "client/commands/output.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
@@ -17,7 +18,11 @@
 
 struct plan {
 	const char *state;
-	struct tr_address relay;
+	struct tr_address relay; /* the first of the next */
+	struct tr_address *relays;
+	size_t relay_count;
+	bool fleet;
+	size_t answered; /* of a fleet */
 	struct tr_token token;
 	struct tr_tls_files files; /* set in place of a token */
 };
@@ -48,8 +53,12 @@ static void print_tracer_steps(const struct plan *plan, const char *name)
 
 static void print_outcome(const struct plan *plan, const char *name, Tracerelay__Role role)
 {
-	printf("Joined %s as %s, with the role %s.\n", tr_address_text(&plan->relay).text,
-	       tr_show(name).text, tr_role_name(role));
+	if (plan->fleet)
+		printf("Joined a fleet in which %zu relay%s", plan->answered,
+		       plan->answered == 1 ? " answers," : "s answer,");
+	else
+		printf("Joined %s", tr_address_text(&plan->relay).text);
+	printf(" as %s, with the role %s.\n", tr_show(name).text, tr_role_name(role));
 	if (role == TRACERELAY__ROLE__TRACER)
 		print_tracer_steps(plan, name);
 }
@@ -86,8 +95,8 @@ static bool join_with_token(const struct plan *plan, struct tr_error *err)
 	return joined;
 }
 
-/* The files are tried on the relay first, so that a mistake does not replace a working identity. */
-static bool join_with_files(const struct plan *plan, struct tr_error *err)
+/* The files are tried on a relay first, so that a mistake does not replace a working identity. */
+static bool join_at(const struct plan *plan, const struct tr_site *site, struct tr_error *err)
 {
 	Tracerelay__Status status = TRACERELAY__STATUS__INIT;
 	Tracerelay__Message request = TR_MESSAGE(STATUS, status, &status);
@@ -98,8 +107,12 @@ static bool join_with_files(const struct plan *plan, struct tr_error *err)
 	if (!context)
 		return false;
 	Tracerelay__Message *reply = tr_call_over_tls(
-		&plan->relay, tr_tls_connect(context, plan->relay.host), call, err);
-	bool saved = reply && tr_enrolment_save_files(plan->state, &plan->relay, &plan->files, err);
+		&site->address, tr_tls_connect(context, site->given.host), call, err);
+	bool saved = reply &&
+		     (plan->fleet ? tr_enrolment_save_fleet(plan->state, plan->relays,
+							    plan->relay_count, &plan->files, err)
+				  : tr_enrolment_save_files(plan->state, &plan->relay, &plan->files,
+							    err));
 	struct tr_identity *identity = saved ? tr_identity_load(plan->state, err) : NULL;
 	bool joined = identity != NULL;
 	if (joined)
@@ -107,6 +120,27 @@ static bool join_with_files(const struct plan *plan, struct tr_error *err)
 	tr_identity_free(identity);
 	tr_message_free(reply);
 	SSL_CTX_free(context);
+	return joined;
+}
+
+/* A name with several relays behind it is a fleet, whether or not that was said. */
+static bool join_with_files(struct plan *plan, struct tr_error *err)
+{
+	struct tr_sites sites = tr_join_survey(&plan->files, plan->relays, plan->relay_count, err);
+	struct tr_site single = { .address = plan->relay, .given = plan->relay };
+
+	plan->answered = tr_sites_count_up(&sites);
+	plan->fleet |= plan->relay_count > 1 || plan->answered > 1;
+	const struct tr_site *site = plan->fleet ? tr_sites_find(&sites, NULL) : &single;
+
+	for (size_t i = 0; site && plan->answered > 0 && i < sites.count; i++)
+		if (!sites.items[i].up)
+			tr_log_warning("%s%s", sites.items[i].why.text,
+				       plan->fleet ? ""
+						   : "; if that is another relay, add --fleet");
+	bool joined = site && join_at(plan, site, err);
+
+	tr_sites_free(&sites);
 	return joined;
 }
 
@@ -126,10 +160,13 @@ static bool read_operands(struct plan *plan, const char *host, const char *token
 
 	if (tr_token_parse(host, &plan->token, err))
 		return tr_fail(err, TR_FAULT_USAGE, "the relay's address comes before the token");
-	if (!tr_address_parse(host, TR_LINK_PORT, &plan->relay, err))
+	if (!tr_relays_parse(host, &plan->relays, &plan->relay_count, err))
 		return false;
-	if (!*plan->relay.host)
-		return tr_fail(err, TR_FAULT_USAGE, "the address needs the relay's name or number");
+	plan->relay = plan->relays[0];
+	if (token && (plan->fleet || plan->relay_count > 1))
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "a token is for one relay; several share an outside authority, so "
+			       "give --cert, --key and --ca");
 	if (token) {
 		plan->files = (struct tr_tls_files){ 0 };
 		return read_token(token, &plan->token, err);
@@ -152,6 +189,9 @@ int tr_join_command(int argc, char **argv)
 		{ "key", 0, "FILE", "its key", .text = &plan.files.key },
 		{ "ca", 0, "FILE", "the authority of the relay's certificate",
 		  .text = &plan.files.authority },
+		{ "fleet", 0, NULL,
+		  "take each address of HOST for a relay, even if\nonly one answers now",
+		  .flag = &plan.fleet },
 		{ 0 },
 	};
 	const struct tr_usage usage = {
@@ -166,7 +206,8 @@ int tr_join_command(int argc, char **argv)
 			"standard\n"
 			"input. It is safe to repeat, also with a new address. For a relay with "
 			"an\n"
-			"outside authority, give --cert, --key and --ca in place of the token.",
+			"outside authority, give --cert, --key and --ca in place of the token.\n"
+			"Several such relays are given as HOST,HOST,... or by one name for all.",
 		.options = options,
 		.section = "join",
 	};
@@ -177,11 +218,13 @@ int tr_join_command(int argc, char **argv)
 		return status;
 	if (!read_operands(&plan, operands[0], operands[1], &err)) {
 		tr_log_error("%s (see '%s --help')", err.text, usage.command);
+		free(plan.relays);
 		return TR_EXIT_USAGE;
 	}
 	int state_fd = tr_state_open(plan.state, &err);
 	bool joined = state_fd >= 0 && (plan.files.key ? join_with_files(&plan, &err)
 						       : join_with_token(&plan, &err));
 	tr_fs_close(state_fd);
+	free(plan.relays);
 	return joined ? EXIT_SUCCESS : tr_command_fail(&err);
 }

@@ -2,6 +2,8 @@
 
 #include "client/commands/call.h"
 #include "client/commands/listing_json.h"
+#include "client/commands/output.h"
+#include "client/commands/runs.h"
 #include "common/base/log.h"
 #include "common/io/document.h"
 
@@ -13,6 +15,8 @@ struct fetch {
 	const struct tr_selection *selection;
 	json_t *sessions;
 	bool of_activity; /* rather than of streams */
+
+	const struct tr_site *site; /* whose sessions these are, or NULL for all */
 
 	size_t done; /* sessions */
 	Tracerelay__Message **pages;
@@ -27,8 +31,19 @@ static void drop_pages(struct fetch *fetch)
 		tr_message_free(fetch->pages[--fetch->page_count]);
 }
 
-static void begin_session(struct fetch *fetch)
+static bool is_elsewhere(const struct fetch *fetch, size_t session)
 {
+	return fetch->site && !tr_uuid_equals(tr_listed_store(fetch->selection->sessions[session]),
+					      &fetch->site->store);
+}
+
+/* Returns false if none is left. */
+static bool begin_session(struct fetch *fetch)
+{
+	while (fetch->done < fetch->selection->count && is_elsewhere(fetch, fetch->done))
+		fetch->done++;
+	if (fetch->done == fetch->selection->count)
+		return false;
 	tracerelay__list_streams__init(&fetch->list_streams);
 	tracerelay__list_activity__init(&fetch->list_activity);
 	fetch->list_streams.session = fetch->selection->sessions[fetch->done]->key;
@@ -36,6 +51,7 @@ static void begin_session(struct fetch *fetch)
 	fetch->list_activity.buckets = fetch->query->buckets;
 	fetch->list_activity.begin_ns = fetch->query->begin_ns;
 	fetch->list_activity.end_ns = fetch->query->end_ns;
+	return true;
 }
 
 /* These two return whether the session has another page, which is then what is asked for. */
@@ -86,31 +102,50 @@ static bool follow_up(struct tr_call *call, Tracerelay__Message *reply)
 			       : take_streams(fetch, session, reply->stream_list))
 		return true;
 	drop_pages(fetch);
-	if (++fetch->done == fetch->selection->count)
-		return false;
-	begin_session(fetch);
-	return true;
+	fetch->done++;
+	return begin_session(fetch);
 }
 
-static bool fetch_details(const char *state, struct fetch fetch, struct tr_error *err)
+static bool fetch_from_one(const char *state, struct fetch fetch, struct tr_error *err)
 {
 	Tracerelay__Message streams = TR_MESSAGE(LIST_STREAMS, list_streams, &fetch.list_streams);
 	Tracerelay__Message activity =
 		TR_MESSAGE(LIST_ACTIVITY, list_activity, &fetch.list_activity);
 	struct tr_call call = { &streams, TRACERELAY__MESSAGE__BODY_STREAM_LIST,
-				.follow_up = follow_up, .context = &fetch };
+				.follow_up = follow_up, .context = &fetch, .site = fetch.site };
 
-	if (fetch.selection->count == 0)
+	if (!begin_session(&fetch))
 		return true;
 	if (fetch.of_activity) {
 		call.request = &activity;
 		call.expected = TRACERELAY__MESSAGE__BODY_ACTIVITY_LIST;
 	}
-	begin_session(&fetch);
 	tr_call_relay(state, call, err);
 	drop_pages(&fetch);
 	free(fetch.pages);
 	return fetch.done == fetch.selection->count;
+}
+
+static bool fetch_details(const char *state, struct fetch fetch, struct tr_error *err)
+{
+	const struct tr_sites *relays = &fetch.selection->relays;
+
+	for (size_t i = 0; i < relays->count; i++) {
+		fetch.site = &relays->items[i];
+		if (fetch.site->up && !fetch_from_one(state, fetch, err))
+			return false;
+	}
+	return relays->count > 0 || fetch_from_one(state, fetch, err);
+}
+
+static json_t *placed_session_to_json(const struct tr_selection *selection, size_t number)
+{
+	const Tracerelay__ListedSession *session = selection->sessions[number];
+	const struct tr_site *site = tr_sites_find(&selection->relays, tr_listed_store(session));
+	json_t *json = tr_session_to_json(session);
+
+	json_object_set_new(json, "relay", site ? tr_text_to_json(site->label.text) : json_null());
+	return json;
 }
 
 static bool asks_for_any_session(const char *pattern)
@@ -130,10 +165,11 @@ json_t *tr_listing_fetch(const char *state, const struct tr_listing_query *query
 		return NULL;
 	json_t *sessions = json_array();
 	for (size_t i = 0; i < selection.count; i++)
-		json_array_append_new(sessions, tr_session_to_json(selection.sessions[i]));
+		json_array_append_new(sessions, placed_session_to_json(&selection, i));
 	json_t *hosts =
 		tr_hosts_to_json(&selection, sessions, asks_for_any_session(query->pattern));
 	json_t *document = json_pack("{soso}", "hosts", hosts, "sessions", sessions);
+	tr_json_add_relays(document, &selection.relays);
 
 	struct fetch streams = { query, &selection, sessions, .of_activity = false };
 	struct fetch activity = { query, &selection, sessions, .of_activity = true };

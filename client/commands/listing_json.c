@@ -146,6 +146,25 @@ json_t *tr_session_to_json(const Tracerelay__ListedSession *session)
 	return json;
 }
 
+static json_t *site_to_json(const struct tr_site *site)
+{
+	ProtobufCBinaryData store = { site->up ? sizeof(site->store) : 0,
+				      (uint8_t *)site->store.bytes };
+
+	return json_pack("{sosbsoso}", "relay", tr_text_to_json(site->label.text), "up", site->up,
+			 "store_id", id_to_json(store), "error",
+			 site->up ? json_null() : tr_text_to_json(site->why.text));
+}
+
+void tr_json_add_relays(json_t *document, const struct tr_sites *relays)
+{
+	if (relays->count > 0)
+		json_object_set_new(document, "relays", json_array());
+	for (size_t i = 0; i < relays->count; i++)
+		json_array_append_new(json_object_get(document, "relays"),
+				      site_to_json(&relays->items[i]));
+}
+
 static json_t *find_or_add_host(json_t *hosts, const char *name)
 {
 	json_t *host = json_object_get(hosts, name);

@@ -12,7 +12,7 @@
 #include <string.h>
 
 #define SECONDS_LENGTH ((int)sizeof("2030-01-31T23:59:59") - 1)
-#define MAX_COLUMNS 10
+#define MAX_COLUMNS 11
 
 struct column {
 	const char *title;
@@ -125,6 +125,11 @@ static char *discarded_cell(const json_t *row)
 		return tr_format("%" PRIu64 " event%s", events, plural(events));
 	return packets > 0 ? tr_format("%" PRIu64 " packet%s", packets, plural(packets))
 			   : tr_strdup("none");
+}
+
+static char *relay_cell(const json_t *row)
+{
+	return tr_strdup(tr_json_text(row, "relay"));
 }
 
 static char *amount_cell(const json_t *object)
@@ -342,7 +347,7 @@ void tr_listing_print(const json_t *document)
 		{ "RATE", rate_cell, true },	 { "LAG", lag_cell, true },
 		{ "CLOCK", clock_cell, false },
 	};
-	static const struct column session_columns[MAX_COLUMNS + 1] = {
+	struct column session_columns[MAX_COLUMNS + 1] = {
 		{ "HOST", host_cell, false },
 		{ "SESSION", name_cell, false },
 		{ "STATE", state_cell, false },
@@ -353,6 +358,7 @@ void tr_listing_print(const json_t *document)
 		{ "LAG", lag_cell, true },
 		{ "DISCARDED", discarded_cell, false },
 		{ "GAPS", gaps_cell, false },
+		{ json_object_get(document, "relays") ? "RELAY" : NULL, relay_cell, false },
 	};
 	const json_t *hosts = json_object_get(document, "hosts");
 	const json_t *sessions = json_object_get(document, "sessions");

@@ -15,11 +15,12 @@ static void stop(void *context)
 	tr_loop_stop(context);
 }
 
-static void serve(const struct tr_relay *relay, const struct tr_address *address, int fd, bool hold)
+static void serve(struct tr_relay *relay, const struct tr_address *address, int fd, bool hold)
 {
 	struct tr_loop *loop = tr_loop_new(0);
 	struct tr_address_text place = tr_address_text(address);
 
+	tr_relay_start(relay, loop);
 	tr_proxy_serve(relay, loop, fd, hold);
 	tr_loop_on_signal(loop, SIGINT, stop, loop);
 	tr_loop_on_signal(loop, SIGTERM, stop, loop);

@@ -1,6 +1,7 @@
 #include "client/pull/pull.h"
 
 #include "client/commands/commands.h"
+#include "client/commands/listing_json.h"
 #include "client/commands/output.h"
 #include "client/commands/selection.h"
 #include "common/base/log.h"
@@ -98,11 +99,15 @@ static bool pull_all(struct command *command, const struct tr_selection *selecti
 			continue;
 		tr_log_error("%s", err.text);
 		whole = false;
-		if (writes_tar(command) || err.fault == TR_FAULT_NETWORK)
+		if (writes_tar(command) ||
+		    (err.fault == TR_FAULT_NETWORK && selection->relays.count == 0))
 			break;
 	}
-	if (command->json)
-		tr_print_json(json_pack("{sO}", "sessions", command->reports));
+	if (command->json) {
+		json_t *document = json_pack("{sO}", "sessions", command->reports);
+		tr_json_add_relays(document, &selection->relays);
+		tr_print_json(document);
+	}
 	if (whole && writes_tar(command) && !tr_tar_end(stdout, &err)) {
 		tr_log_error("%s", err.text);
 		whole = false;
@@ -183,7 +188,9 @@ int tr_pull_command(int argc, char **argv)
 		tr_selection_free(&selection);
 		return tr_command_fail(&err);
 	}
-	command.source = tr_relay_source_new(command.state, strcmp(command.compress, "zstd") == 0);
+	command.source = tr_run_source_new(
+		tr_relay_source_new(command.state, strcmp(command.compress, "zstd") == 0),
+		command.state, &selection);
 	command.reports = json_array();
 	status = pull_all(&command, &selection) ? EXIT_SUCCESS : EXIT_FAILURE;
 	json_decref(command.reports);

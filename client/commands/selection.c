@@ -1,7 +1,10 @@
 #include "client/commands/selection.h"
 
 #include "client/commands/call.h"
+#include "client/commands/runs.h"
+#include "common/base/log.h"
 #include "common/base/nearest.h"
+#include "common/base/random.h"
 #include "proto/record.h"
 
 #include <fnmatch.h>
@@ -42,6 +45,14 @@ static int compare_sessions(const void *first, const void *second)
 	return order != 0 ? order : strcmp(a->directory, b->directory);
 }
 
+static void put_in_order(struct tr_selection *selection)
+{
+	if (selection->count > 0)
+		qsort(selection->sessions, selection->count, sizeof(Tracerelay__ListedSession *),
+		      compare_sessions);
+	tr_runs_link(selection);
+}
+
 bool tr_selection_add_page(struct tr_selection *selection, Tracerelay__Message *page,
 			   Tracerelay__ListSessions *request)
 {
@@ -60,20 +71,45 @@ bool tr_selection_add_page(struct tr_selection *selection, Tracerelay__Message *
 	}
 	if (list->more && request->after)
 		return true;
-	if (selection->count > 0)
-		qsort(selection->sessions, selection->count, sizeof(Tracerelay__ListedSession *),
-		      compare_sessions);
+	put_in_order(selection);
 	return false;
+}
+
+void tr_selection_merge(struct tr_selection *into, struct tr_selection *from,
+			const struct tr_uuid *store)
+{
+	for (size_t i = 0; i < from->count; i++) {
+		ProtobufCBinaryData *id = &from->sessions[i]->store_id;
+		free(id->data);
+		*id = (ProtobufCBinaryData){ 0 };
+		if (store)
+			*id = (ProtobufCBinaryData){ sizeof(*store),
+						     memcpy(tr_new(struct tr_uuid), store,
+							    sizeof(*store)) };
+		TR_APPEND(into->sessions, into->count, from->sessions[i]);
+	}
+	for (size_t i = 0; i < from->agent_count; i++)
+		TR_APPEND(into->agents, into->agent_count, from->agents[i]);
+	for (size_t i = 0; i < from->page_count; i++)
+		TR_APPEND(into->pages, into->page_count, from->pages[i]);
+	from->page_count = 0;
+	tr_selection_free(from);
+	put_in_order(into);
 }
 
 void tr_selection_keep_newest(struct tr_selection *selection)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < selection->count; i++)
-		if (i + 1 == selection->count ||
-		    compare_names(selection->sessions[i], selection->sessions[i + 1]) != 0)
-			selection->sessions[kept++] = selection->sessions[i];
+	for (size_t first = 0, end = 0; first < selection->count; first = end) {
+		while (end < selection->count &&
+		       compare_names(selection->sessions[first], selection->sessions[end]) == 0)
+			end++;
+		uint64_t newest = tr_run_hash(selection->sessions[end - 1]);
+		for (size_t i = first; i < end; i++)
+			if (tr_run_hash(selection->sessions[i]) == newest)
+				selection->sessions[kept++] = selection->sessions[i];
+	}
 	selection->count = kept;
 }
 
@@ -84,6 +120,7 @@ void tr_selection_free(struct tr_selection *selection)
 	free(selection->pages);
 	free(selection->sessions);
 	free(selection->agents);
+	tr_sites_free(&selection->relays);
 	*selection = (struct tr_selection){ 0 };
 }
 
@@ -146,23 +183,60 @@ static bool take_page(struct tr_call *call, Tracerelay__Message *reply)
 	return !fetch->complete;
 }
 
-bool tr_select_all(const char *state, const char *pattern, struct tr_selection *selection,
-		   struct tr_error *err)
+/* `site` is NULL for a single relay. */
+static bool add_from(const char *state, const struct tr_site *site, const char *pattern,
+		     struct tr_selection *selection, struct tr_error *err)
 {
-	struct fetch fetch = { .selection = selection, .request = tr_selection_request(pattern) };
+	struct tr_selection own = { 0 };
+	struct fetch fetch = { .selection = &own, .request = tr_selection_request(pattern) };
 	Tracerelay__Message request = TR_MESSAGE(LIST_SESSIONS, list_sessions, &fetch.request);
 
-	*selection = (struct tr_selection){ 0 };
 	tr_call_relay(state,
 		      (struct tr_call){ .request = &request,
 					.expected = TRACERELAY__MESSAGE__BODY_SESSION_LIST,
 					.follow_up = take_page,
-					.context = &fetch },
+					.context = &fetch,
+					.site = site },
 		      err);
 	free(fetch.request.host);
-	if (!fetch.complete)
-		tr_selection_free(selection);
+	if (fetch.complete)
+		tr_selection_merge(selection, &own, site ? &site->store : NULL);
+	tr_selection_free(&own);
 	return fetch.complete;
+}
+
+/* A command may select again and again, and should not say the same each time. */
+static void warn_of_absent(const struct tr_sites *relays)
+{
+	static uint64_t last_absent;
+	uint64_t absent = 0;
+
+	for (size_t i = 0; i < relays->count; i++)
+		absent += relays->items[i].up ? 0 : tr_hash_text(relays->items[i].label.text);
+	for (size_t i = 0; i < relays->count && absent != last_absent; i++)
+		if (!relays->items[i].up)
+			tr_log_warning("the relay %s is away, so its sessions are left out: %s",
+				       relays->items[i].label.text, relays->items[i].why.text);
+	last_absent = absent;
+}
+
+bool tr_select_all(const char *state, const char *pattern, struct tr_selection *selection,
+		   struct tr_error *err)
+{
+	struct tr_sites *relays = &selection->relays;
+
+	*selection = (struct tr_selection){ .relays = tr_call_survey(state) };
+	if (relays->count == 0)
+		return add_from(state, NULL, pattern, selection, err);
+	for (struct tr_site *site = relays->items; site < relays->items + relays->count; site++)
+		site->up = site->up && add_from(state, site, pattern, selection, &site->why);
+	if (tr_sites_find(relays, NULL)) {
+		warn_of_absent(relays);
+		return true;
+	}
+	tr_sites_explain(relays, err);
+	tr_selection_free(selection);
+	return false;
 }
 
 void tr_select_explain(const char *state, const char *pattern, struct tr_error *err)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/io/survey.h"
 #include "proto/link.h"
 
 /* All zeros is an empty one. */
@@ -15,9 +16,13 @@ struct tr_selection {
 	size_t agent_count;
 	Tracerelay__Message **pages; /* hold all of the above */
 	size_t page_count;
+	struct tr_sites relays; /* of a fleet, from the calls that block; otherwise empty */
 };
 
-/* Every run that matches, by host, name and age. No match is not a failure. */
+/*
+ * Every run that matches, by host, name and age. No match is not a failure, and neither is a relay
+ * that is away while another answers: it is logged.
+ */
 bool tr_select_all(const char *state, const char *pattern, struct tr_selection *selection,
 		   struct tr_error *err) TR_MUST_CHECK;
 
@@ -40,7 +45,11 @@ Tracerelay__ListSessions tr_selection_request(const char *pattern);
 bool tr_selection_add_page(struct tr_selection *selection, Tracerelay__Message *page,
 			   Tracerelay__ListSessions *request);
 
-/* Drops all but the newest run of each host and name. */
+/* Moves one relay's whole selection into another. `store` is that relay's if there are several. */
+void tr_selection_merge(struct tr_selection *into, struct tr_selection *from,
+			const struct tr_uuid *store);
+
+/* Drops all but the newest run of each host and name, with all its parts. */
 void tr_selection_keep_newest(struct tr_selection *selection);
 
 /* As tr_select_explain(), from a selection of all sessions. */

@@ -3,6 +3,7 @@
 #include "client/commands/commands.h"
 #include "client/commands/listing_json.h"
 #include "client/commands/output.h"
+#include "client/commands/runs.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -70,6 +71,7 @@ static bool look_for(struct order *order, const Tracerelay__SnapshotOutcome *out
 		    (!*listed->sessions[i]->key->sender ||
 		     strcmp(listed->sessions[i]->key->sender, outcome->agent) == 0))
 			found = listed->sessions[i];
+	found = found ? tr_run_last_part(listed, found) : NULL;
 	if (!found || found->state == TRACERELAY__LISTED_SESSION__STATE__ACTIVE ||
 	    found->state == TRACERELAY__LISTED_SESSION__STATE__DETACHED)
 		return false;
@@ -129,6 +131,17 @@ static void await_storing(struct order *order)
 	}
 }
 
+static Tracerelay__Message *ask_relay(const struct order *order, const struct tr_site *site,
+				      Tracerelay__Snapshot *request, struct tr_error *err)
+{
+	return tr_call_relay(
+		order->state,
+		(struct tr_call){ &(Tracerelay__Message)TR_MESSAGE(SNAPSHOT, snapshot, request),
+				  TRACERELAY__MESSAGE__BODY_SNAPSHOT_RESULT,
+				  .timeout_ms = order->timeout_ms, .site = site },
+		err);
+}
+
 static bool take_snapshots(struct order *order, struct tr_error *err)
 {
 	Tracerelay__Snapshot request = TRACERELAY__SNAPSHOT__INIT;
@@ -137,19 +150,36 @@ static bool take_snapshots(struct order *order, struct tr_error *err)
 	request.agent = sender ? sender + 1 : order->patterns.host;
 	request.session = order->patterns.name;
 	order->started_at_ms = tr_monotonic_ms();
-	Tracerelay__Message *reply = tr_call_relay(
-		order->state,
-		(struct tr_call){ &(Tracerelay__Message)TR_MESSAGE(SNAPSHOT, snapshot, &request),
-				  TRACERELAY__MESSAGE__BODY_SNAPSHOT_RESULT,
-				  .timeout_ms = order->timeout_ms },
-		err);
-	if (!reply)
-		return false;
-	sort_outcomes(order, reply->snapshot_result);
+	struct tr_sites relays = tr_call_survey(order->state);
+	Tracerelay__SnapshotResult all = TRACERELAY__SNAPSHOT_RESULT__INIT;
+	Tracerelay__Message **replies = NULL;
+	size_t reply_count = 0;
+
+	/* Each agent listens to one relay, and the others say that they have no such agent. */
+	for (size_t i = 0; i < TR_MAX(relays.count, 1); i++) {
+		const struct tr_site *site = relays.count > 0 ? &relays.items[i] : NULL;
+		if (site && !site->up) {
+			tr_log_warning("%s; its agents are not asked", site->why.text);
+			continue;
+		}
+		Tracerelay__Message *reply = ask_relay(order, site, &request, err);
+		if (reply)
+			TR_APPEND(replies, reply_count, reply);
+		for (size_t k = 0; reply && k < reply->snapshot_result->n_outcomes; k++)
+			TR_APPEND(all.outcomes, all.n_outcomes,
+				  reply->snapshot_result->outcomes[k]);
+	}
+	if (relays.count > 0 && !tr_sites_find(&relays, NULL))
+		tr_sites_explain(&relays, err);
+	sort_outcomes(order, &all);
 	await_storing(order);
 	free(order->awaited);
-	tr_message_free(reply);
-	return true;
+	free(all.outcomes);
+	for (size_t i = 0; i < reply_count; i++)
+		tr_message_free(replies[i]);
+	free(replies);
+	tr_sites_free(&relays);
+	return reply_count > 0;
 }
 
 static void print_text(const json_t *snapshots)

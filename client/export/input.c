@@ -60,10 +60,11 @@ static bool make_folder(struct tr_export_input *input, struct tr_error *err)
 	return input->janitor > 0 || tr_fail_errno(err, "cannot start a process");
 }
 
-static bool pull_all(const struct tr_selection *selection, const char *state, const char *folder,
+static bool pull_all(struct tr_selection *selection, const char *state, const char *folder,
 		     struct tr_error *err)
 {
-	struct tr_file_source *source = tr_relay_source_new(state, true);
+	struct tr_file_source *source =
+		tr_run_source_new(tr_relay_source_new(state, true), state, selection);
 	bool pulled = true;
 
 	for (size_t i = 0; pulled && i < selection->count; i++) {

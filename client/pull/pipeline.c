@@ -15,6 +15,7 @@ struct reply {
 
 struct tr_pipeline {
 	const char *state;
+	const struct tr_uuid *store;
 	const char *feature;
 	size_t payload_limit;
 	pthread_t thread;
@@ -115,7 +116,10 @@ static void adopt(void *context, struct tr_channel *channel)
 static void *run(void *context)
 {
 	struct tr_pipeline *pipeline = context;
-	struct tr_call call = { .adopt = adopt, .feature = pipeline->feature, .context = pipeline };
+	struct tr_call call = { .adopt = adopt,
+				.feature = pipeline->feature,
+				.context = pipeline,
+				.store = pipeline->store };
 	struct tr_error err;
 
 	tr_call_relay(pipeline->state, call, &err);
@@ -126,11 +130,13 @@ static void *run(void *context)
 	return NULL;
 }
 
-struct tr_pipeline *tr_pipeline_open(const char *state, const char *feature, size_t payload_limit)
+struct tr_pipeline *tr_pipeline_open(const char *state, const struct tr_uuid *store,
+				     const char *feature, size_t payload_limit)
 {
 	struct tr_pipeline *pipeline = tr_new(struct tr_pipeline);
 
 	pipeline->state = state;
+	pipeline->store = store;
 	pipeline->feature = feature;
 	pipeline->payload_limit = payload_limit;
 	pipeline->attend = (struct tr_task){ .run = attend, .context = pipeline };

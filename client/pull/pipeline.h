@@ -7,9 +7,14 @@
 #include "common/io/channel.h"
 
 struct tr_pipeline;
+struct tr_uuid;
 
-/* Borrows both texts. A failure to connect is told by the first tr_pipeline_receive(). */
-struct tr_pipeline *tr_pipeline_open(const char *state, const char *feature, size_t payload_limit);
+/*
+ * Borrows both texts, and the store, which is as in a tr_call. A failure to connect is told by the
+ * first tr_pipeline_receive().
+ */
+struct tr_pipeline *tr_pipeline_open(const char *state, const struct tr_uuid *store,
+				     const char *feature, size_t payload_limit);
 
 /* Accepts NULL. */
 void tr_pipeline_close(struct tr_pipeline *pipeline);

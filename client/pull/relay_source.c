@@ -1,4 +1,5 @@
 /* A relay as a source of files. */
+#include "client/commands/runs.h"
 #include "client/pull/pipeline.h"
 #include "client/pull/source.h"
 
@@ -8,6 +9,7 @@ struct relay_source {
 	struct tr_file_source source;
 	const char *state;
 	struct tr_pipeline *pipeline;
+	struct tr_uuid store;  /* that it leads to, in a fleet */
 	struct tr_frame frame; /* holds the last block */
 	ZSTD_DCtx *zstd;       /* NULL unless blocks may come compressed */
 	uint8_t unpacked[TR_MAX_FILE_BLOCK];
@@ -47,11 +49,15 @@ static bool list(struct tr_file_source *source, const Tracerelay__ListedSession 
 	struct relay_source *relay = relay_of(source);
 	Tracerelay__ListFiles request = TRACERELAY__LIST_FILES__INIT;
 	Tracerelay__Message message = TR_MESSAGE(LIST_FILES, list_files, &request);
+	const struct tr_uuid *store = tr_listed_store(session);
 
-	if (!relay->pipeline || !tr_pipeline_is_idle(relay->pipeline)) {
+	if (!relay->pipeline || !tr_pipeline_is_idle(relay->pipeline) ||
+	    (store && !tr_uuid_equals(store, &relay->store))) {
 		tr_pipeline_close(relay->pipeline);
-		relay->pipeline =
-			tr_pipeline_open(relay->state, TR_FEATURE_FILES, TR_MAX_FILE_BLOCK);
+		if (store)
+			relay->store = *store;
+		relay->pipeline = tr_pipeline_open(relay->state, store ? &relay->store : NULL,
+						   TR_FEATURE_FILES, TR_MAX_FILE_BLOCK);
 	}
 	request.sender = session->key->sender;
 	request.id = session->key->id;

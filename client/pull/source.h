@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include "client/commands/selection.h"
 #include "client/pull/listing.h"
+#include "common/base/buffer.h"
 
 struct tr_block_request {
 	size_t file; /* its number in the last listing */
@@ -42,3 +44,14 @@ struct tr_file_source {
 
 /* The relay that tr_call_relay() finds with this state folder, which is borrowed. */
 struct tr_file_source *tr_relay_source_new(const char *state, bool compress);
+
+/*
+ * Takes over `inner`, and borrows the rest. A session that has later parts in the selection ends
+ * where they took over. Those get "-partN" added to their directories in the selection.
+ */
+struct tr_file_source *tr_run_source_new(struct tr_file_source *inner, const char *state,
+					 struct tr_selection *selection);
+
+/* Appends part of a listed file to `out`, or less if it is gone. No other read may be under way. */
+bool tr_source_read(struct tr_file_source *source, size_t file, uint64_t offset, size_t size,
+		    struct tr_buffer *out, struct tr_error *err) TR_MUST_CHECK;

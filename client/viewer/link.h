@@ -3,11 +3,18 @@
 #pragma once
 
 #include "common/io/channel.h"
+#include "common/io/fleet.h"
 
 /* The relay that runs in a state folder if there is one, or else the one that it has joined. */
 struct tr_relay;
 
 struct tr_relay *tr_relay_open(const char *state, struct tr_error *err);
+
+/* Before any link. If it is a fleet, it is surveyed from now until the loop stops. */
+void tr_relay_start(struct tr_relay *relay, struct tr_loop *loop);
+
+/* NULL for a single relay. */
+struct tr_fleet *tr_relay_fleet(const struct tr_relay *relay);
 
 /* After its links. Accepts NULL. */
 void tr_relay_close(struct tr_relay *relay);
@@ -32,9 +39,9 @@ struct tr_link_ops {
 	bool (*on_down)(void *owner, const struct tr_error *why);
 };
 
-/* Connects on a later turn of the loop. */
-struct tr_link *tr_link_new(const struct tr_relay *relay, struct tr_loop *loop,
-			    const struct tr_link_ops *ops, void *owner);
+/* Connects on a later turn of the loop: in a fleet, to the relay with this store. */
+struct tr_link *tr_link_new(const struct tr_relay *relay, const struct tr_uuid *store,
+			    struct tr_loop *loop, const struct tr_link_ops *ops, void *owner);
 
 /* Accepts NULL. */
 void tr_link_free(struct tr_link *link);

@@ -8,7 +8,8 @@ struct tr_lister;
 
 /*
  * Gets the matches of all the patterns, to keep or to free; or NULL and why there are none. A
- * session may be there twice. It may not free the lister.
+ * session may be there twice. Of a fleet, it gets those of the relays that answer.
+ * It may not free the lister.
  */
 typedef void tr_lister_callback(void *context, struct tr_selection *selection,
 				const struct tr_error *why);
@@ -23,6 +24,6 @@ void tr_lister_free(struct tr_lister *lister);
 
 /*
  * Calls back with a listing that is no older than this call, and before that with each failure to
- * reach the relay. Asking again meanwhile starts over.
+ * reach any relay. Asking again meanwhile starts over.
  */
 void tr_lister_ask(struct tr_lister *lister);

@@ -64,9 +64,16 @@ static void forget_everything(struct tr_mirror *mirror)
 
 void tr_mirror_free(struct tr_mirror *mirror)
 {
+	struct tr_buffer *text = NULL;
+
 	mirror->connected = false;
 	drop_partial(mirror);
 	forget_everything(mirror);
+	tr_map_for_each(text, &mirror->lent) {
+		tr_buffer_free(text);
+		free(text);
+	}
+	tr_map_free(&mirror->lent);
 	free(mirror->streams);
 	free(mirror->gaps);
 	tr_buffer_free(&mirror->padded);
@@ -97,9 +104,25 @@ static uint64_t key_of(const char *directory)
 	return XXH3_64bits(directory, strlen(directory));
 }
 
+void tr_mirror_set_seam(struct tr_mirror *mirror, struct tr_seam *seam)
+{
+	mirror->seam = seam;
+}
+
+void tr_mirror_lend_metadata(struct tr_mirror *mirror, const char *buffer_set, struct tr_bytes text)
+{
+	if (text.size == 0 || tr_map_get(&mirror->lent, key_of(buffer_set)))
+		return;
+	struct tr_buffer *copy = tr_new(struct tr_buffer);
+
+	tr_put(copy, text.data, text.size);
+	tr_map_set(&mirror->lent, key_of(buffer_set), copy);
+}
+
 static struct tr_mirror_trace *trace_of(struct tr_mirror *mirror, const char *directory)
 {
 	struct tr_mirror_trace *trace = tr_map_get(&mirror->traces, key_of(directory));
+	const struct tr_buffer *lent = tr_map_get(&mirror->lent, key_of(directory));
 
 	if (trace)
 		return trace;
@@ -107,6 +130,11 @@ static struct tr_mirror_trace *trace_of(struct tr_mirror *mirror, const char *di
 	trace->number = mirror->traces.count + 1;
 	trace->directory = tr_strndup(directory, TR_MAX_PATH + TR_MAX_NAME);
 	tr_map_set(&mirror->traces, key_of(directory), trace);
+	if (lent) {
+		trace->whole = tr_buffer_size(lent);
+		trace->closed = true;
+		tr_put(&trace->text, tr_buffer_bytes(lent).data, trace->whole);
+	}
 	return trace;
 }
 
@@ -140,6 +168,8 @@ static struct tr_mirror_stream *add_stream(struct tr_mirror *mirror,
 	if (mirror->reach == TR_REACH_FROM_NOW && !mirror->ready) {
 		stream->progress.packets = progress->packets;
 		stream->progress.time = trusted(mirror, progress->time);
+		if (mirror->seam)
+			tr_seam_start_at(mirror->seam, stream->id, progress->time);
 	}
 	CDS_INIT_LIST_HEAD(&stream->packets);
 	CDS_INIT_LIST_HEAD(&stream->in_demand);
@@ -166,6 +196,25 @@ static void close_unoffered(struct tr_mirror *mirror)
 			close_stream(mirror, stream);
 		}
 	}
+}
+
+void tr_mirror_end_if_caught_up(struct tr_mirror *mirror, bool link_is_down)
+{
+	struct tr_mirror_stream *stream = NULL;
+
+	if (!mirror->ready || mirror->offering || (!link_is_down && !mirror->connected))
+		return;
+	cds_list_for_each_entry(stream, &mirror->open, in_open)
+		if (!stream->progress.closed && (stream->progress.packets < stream->stored ||
+						 !(stream->reported || link_is_down)))
+			return;
+	drop_partial(mirror);
+	for (size_t i = 0; i < mirror->count; i++) {
+		mirror->streams[i]->trace->closed = true;
+		close_stream(mirror, mirror->streams[i]);
+	}
+	mirror->ended = true;
+	mirror->gaps_due = mirror->gaps_seen;
 }
 
 static void settle_offer(struct tr_mirror *mirror, const Tracerelay__StreamOffer *offer)
@@ -250,6 +299,8 @@ static void finish_packet(struct tr_mirror *mirror)
 	stream->progress.class_id = packet->index.class_id;
 	if (stream->forgotten)
 		tr_mirror_drop_before(mirror, stream, UINT64_MAX);
+	else if (mirror->seam && !tr_seam_claim_packet(mirror->seam, stream->id, &packet->index))
+		tr_mirror_drop(mirror, stream, packet);
 }
 
 static bool take_part(struct tr_mirror *mirror, struct tr_bytes bytes, struct tr_error *err)
@@ -356,7 +407,8 @@ static bool take_gaps(struct tr_mirror *mirror, const Tracerelay__GapList *list,
 			return false;
 		if (++mirror->gaps_seen > MAX_GAPS)
 			return refuse(err, "more gaps than a relay keeps");
-		TR_APPEND(mirror->gaps, mirror->gap_count, record.gap);
+		if (!mirror->seam || tr_seam_claim_gap(mirror->seam, record.stream, &record.gap))
+			TR_APPEND(mirror->gaps, mirror->gap_count, record.gap);
 	}
 	return true;
 }

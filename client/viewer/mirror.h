@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/viewer/reach.h"
+#include "client/viewer/seams.h"
 #include "proto/link.h"
 #include "proto/live/source.h"
 
@@ -14,6 +15,17 @@ struct tr_mirror;
 struct tr_mirror *tr_mirror_new(enum tr_reach reach, uint32_t live_period_us,
 				void (*on_demand)(void *context), void *context);
 void tr_mirror_free(struct tr_mirror *mirror);
+
+/* These two come before the first message. With a seam, it leaves out what other parts gave. */
+void tr_mirror_set_seam(struct tr_mirror *mirror, struct tr_seam *seam);
+void tr_mirror_lend_metadata(struct tr_mirror *mirror, const char *buffer_set,
+			     struct tr_bytes text);
+
+/*
+ * For a session that has gone on in a successor: ends it, if all has come that its relay is known
+ * to have. Once that makes it complete, it takes no more messages.
+ */
+void tr_mirror_end_if_caught_up(struct tr_mirror *mirror, bool link_is_down);
 
 /* Comes before the messages of each connection. */
 void tr_mirror_connect(struct tr_mirror *mirror);

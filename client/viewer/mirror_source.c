@@ -23,6 +23,15 @@ void tr_mirror_give_back(struct tr_mirror *mirror, struct tr_mirror_stream *stre
 		mirror->on_demand(mirror->context);
 }
 
+void tr_mirror_drop(struct tr_mirror *mirror, struct tr_mirror_stream *stream,
+		    struct tr_mirror_packet *packet)
+{
+	tr_mirror_give_back(mirror, stream, packet);
+	cds_list_del(&packet->link);
+	tr_blob_put(packet->content);
+	free(packet);
+}
+
 void tr_mirror_drop_before(struct tr_mirror *mirror, struct tr_mirror_stream *stream,
 			   uint64_t ordinal)
 {
@@ -32,10 +41,7 @@ void tr_mirror_drop_before(struct tr_mirror *mirror, struct tr_mirror_stream *st
 	cds_list_for_each_entry_safe(packet, next, &stream->packets, link) {
 		if (packet->ordinal >= ordinal)
 			return;
-		tr_mirror_give_back(mirror, stream, packet);
-		cds_list_del(&packet->link);
-		tr_blob_put(packet->content);
-		free(packet);
+		tr_mirror_drop(mirror, stream, packet);
 	}
 	if (stream->progress.closed)
 		cds_list_del_init(&stream->in_open);

@@ -53,6 +53,8 @@ struct tr_mirror {
 	void (*on_demand)(void *context);
 	void *context;
 
+	struct tr_seam *seam; /* or NULL */
+	struct tr_map lent;   /* buffers of metadata text, keyed as the next is */
 	struct tr_map traces; /* by the hashes of their directories */
 	struct tr_map streams_by_id;
 	struct tr_mirror_stream **streams;
@@ -86,6 +88,9 @@ struct tr_mirror {
 /* Lets the relay send as much more as the packet cost, unless that was done already. */
 void tr_mirror_give_back(struct tr_mirror *mirror, struct tr_mirror_stream *stream,
 			 struct tr_mirror_packet *packet);
+
+void tr_mirror_drop(struct tr_mirror *mirror, struct tr_mirror_stream *stream,
+		    struct tr_mirror_packet *packet);
 
 /* Frees the stream's packets before this one. */
 void tr_mirror_drop_before(struct tr_mirror *mirror, struct tr_mirror_stream *stream,

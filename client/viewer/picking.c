@@ -1,4 +1,5 @@
 /* Which of the sessions that match a reader's patterns it reads, and from where. */
+#include "client/commands/runs.h"
 #include "client/viewer/decoder.h"
 #include "client/viewer/remote_state.h"
 #include "common/base/log.h"
@@ -27,8 +28,29 @@ static void mark_seen(struct tr_remote *remote, const Tracerelay__ListedSession 
 	tr_map_set(&remote->seen, tr_listed_hash(session), remote);
 }
 
-static bool pick(struct tr_remote *remote, const Tracerelay__ListedSession *session,
-		 enum tr_reach reach, bool first, struct tr_error *err)
+/* It blocks, but only for an earlier part of a run that is not live. */
+static struct tr_loans borrow_metadata(const struct tr_remote *remote,
+				       const struct tr_selection *selection,
+				       const Tracerelay__ListedSession *session)
+{
+	struct tr_loans loans = { 0 };
+	struct tr_error err;
+
+	if (!tr_listed_is_continued(session))
+		return loans;
+	struct tr_file_source *source = tr_relay_source_new(remote->query.state, true);
+
+	if (!tr_loans_fetch(source, selection, session, &loans, &err))
+		tr_log_warning("%s/%s: its start may be left out, for want of its successor's "
+			       "metadata: %s",
+			       session->host, session->name, err.text);
+	source->free(source);
+	return loans;
+}
+
+static bool pick(struct tr_remote *remote, const struct tr_selection *selection,
+		 const Tracerelay__ListedSession *session, enum tr_reach reach, bool first,
+		 struct tr_error *err)
 {
 	char *label = tr_format("%s/%s", session->host, session->name);
 	bool readable = tr_listed_format(session) != TR_CTF_2 || tr_decoder_check_ctf_2(label, err);
@@ -41,7 +63,13 @@ static bool pick(struct tr_remote *remote, const Tracerelay__ListedSession *sess
 	if (!tr_listed_is_running(session) || cannot_be_followed(session))
 		reach = TR_REACH_STORED;
 	mark_seen(remote, session);
-	return readable && tr_remote_follow(remote, session, reach, first, err);
+	if (first && reach != TR_REACH_FROM_NOW)
+		tr_run_warn_of_missing_parts(selection, session);
+	struct tr_loans loans = borrow_metadata(remote, selection, session);
+	bool followed = readable && tr_remote_follow(remote, session, &loans, reach, first, err);
+
+	tr_loans_free(&loans);
+	return followed;
 }
 
 /* A selection is sorted by host, name and age. */
@@ -52,11 +80,25 @@ static bool is_newest(const struct tr_selection *selection, size_t at)
 	while (++at < selection->count) {
 		const Tracerelay__ListedSession *later = selection->sessions[at];
 
-		if (!is_snapshot(later))
+		if (!is_snapshot(later) && tr_run_hash(later) != tr_run_hash(session))
 			return strcmp(later->host, session->host) != 0 ||
 			       strcmp(later->name, session->name) != 0;
 	}
 	return true;
+}
+
+/* Of the sessions that were there before the reader. The parts of a run go together. */
+static bool is_wanted(const struct tr_remote *remote, const struct tr_selection *selection,
+		      size_t at, bool only_running)
+{
+	const Tracerelay__ListedSession *session = selection->sessions[at];
+	const Tracerelay__ListedSession *last = tr_run_last_part(selection, session);
+
+	if (tr_listed_is_running(last))
+		return last == session || remote->query.reach != TR_REACH_FROM_NOW;
+	while (last != session && selection->sessions[at] != last)
+		at = (at + 1) % selection->count;
+	return !only_running && is_newest(selection, at);
 }
 
 static bool pick_matches(struct tr_remote *remote, const struct tr_selection *selection,
@@ -72,11 +114,10 @@ static bool pick_matches(struct tr_remote *remote, const struct tr_selection *se
 
 	for (size_t i = 0; i < selection->count; i++) {
 		const Tracerelay__ListedSession *session = selection->sessions[i];
-		bool wanted =
-			tr_listed_is_running(session) || (!only_running && is_newest(selection, i));
+		bool wanted = is_wanted(remote, selection, i, only_running);
 
 		if (wanted && !is_snapshot(session) && !is_seen(remote, session) &&
-		    !pick(remote, session, query->reach, true, err))
+		    !pick(remote, selection, session, query->reach, true, err))
 			return false;
 	}
 	return true;
@@ -121,10 +162,21 @@ bool tr_remote_pick_first(struct tr_remote *remote, struct tr_error *err)
 	for (size_t i = 0; i < query->pattern_count; i++) {
 		for (size_t k = 0; k < selections[i].count; k++)
 			mark_seen(remote, selections[i].sessions[k]);
+		if (i == 0) {
+			remote->first_relays = selections[i].relays;
+			selections[i].relays = (struct tr_sites){ 0 };
+		}
 		tr_selection_free(&selections[i]);
 	}
 	free(selections);
 	return good;
+}
+
+/* A relay that was away at first brings sessions that are not new. */
+static bool predates(const struct tr_remote *remote, const Tracerelay__ListedSession *session)
+{
+	return tr_listed_store(session) && session->received_at_ns < (uint64_t)remote->started_ns &&
+	       !tr_sites_find(&remote->first_relays, tr_listed_store(session));
 }
 
 /* One that is not live is read when it has ended. */
@@ -136,9 +188,16 @@ bool tr_remote_pick_later(struct tr_remote *remote, const struct tr_selection *s
 
 	for (size_t i = 0; i < selection->count; i++) {
 		const Tracerelay__ListedSession *session = selection->sessions[i];
+		bool old = predates(remote, session);
 
-		if (!is_snapshot(session) && !cannot_be_followed(session) &&
-		    !is_seen(remote, session) && !pick(remote, session, reach, false, err))
+		if (is_snapshot(session) || is_seen(remote, session) ||
+		    cannot_be_followed(tr_run_last_part(selection, session)))
+			continue;
+		if (old &&
+		    !is_wanted(remote, selection, i, remote->query.reach == TR_REACH_FROM_NOW))
+			mark_seen(remote, session);
+		else if (!pick(remote, selection, session, old ? remote->query.reach : reach, false,
+			       err))
 			return false;
 	}
 	return true;

@@ -1,7 +1,9 @@
+#include "client/commands/runs.h"
 #include "client/viewer/remote_state.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "proto/metadata.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -61,7 +63,8 @@ static void publish(struct tr_remote *remote, const struct tr_error *why)
 	if (over)
 		return;
 	if (up && !was_up)
-		tr_log_info("reached the relay again");
+		tr_log_info(tr_relay_fleet(remote->relay) ? "each session's relay answers again"
+							  : "reached the relay again");
 	else if (was_up && !up && why)
 		tr_log_warning("%s; trying again", why->text);
 }
@@ -103,6 +106,7 @@ static void on_session_news(void *context)
 static void free_session(struct tr_remote_session *session)
 {
 	tr_subscriber_free(session->subscriber);
+	tr_seam_close(session->seam);
 	free((char *)session->origin.host);
 	free((char *)session->origin.session);
 	free((char *)session->origin.id);
@@ -152,8 +156,31 @@ static void update(struct tr_remote_session *session, const Tracerelay__ListedSe
 	session->origin.clock_uncertainty_ns = listed->clock->uncertainty_ns;
 }
 
+/* In a fleet, any session may turn out to have a successor. */
+static void join_run(struct tr_remote_session *session, const Tracerelay__ListedSession *listed,
+		     const struct tr_loans *loans)
+{
+	struct tr_mirror *mirror = tr_subscriber_mirror(session->subscriber);
+
+	session->run = tr_run_hash(listed);
+	session->takeovers = listed->takeovers;
+	if (tr_listed_store(listed) || listed->takeovers > 0 || tr_listed_is_continued(listed))
+		session->seam =
+			tr_seam_open(session->remote->seams, session->run, listed->takeovers);
+	tr_mirror_set_seam(mirror, session->seam);
+	for (size_t i = 0; i < loans->count; i++) {
+		struct tr_blob *text = tr_blob_copy(tr_buffer_bytes(&loans->items[i].file));
+		tr_mirror_lend_metadata(
+			mirror, loans->items[i].buffer_set,
+			(struct tr_bytes){ text->data,
+					   tr_metadata_strip_packets(text->data, text->size) });
+		tr_blob_put(text);
+	}
+}
+
 bool tr_remote_follow(struct tr_remote *remote, const Tracerelay__ListedSession *listed,
-		      enum tr_reach reach, bool first, struct tr_error *err)
+		      const struct tr_loans *loans, enum tr_reach reach, bool first,
+		      struct tr_error *err)
 {
 	char id[2 * sizeof(struct tr_uuid) + 1];
 
@@ -184,6 +211,7 @@ bool tr_remote_follow(struct tr_remote *remote, const Tracerelay__ListedSession 
 		remote->loop,
 		&(struct tr_subscription){ remote->relay, listed, reach, remote->query.begin_ns,
 					   on_session_news, session });
+	join_run(session, listed, loans);
 	lock(remote);
 	cds_list_add_tail(&session->link, &remote->sessions);
 	remote->count++;
@@ -196,11 +224,16 @@ static void update_all(struct tr_remote *remote, const struct tr_selection *sele
 	struct tr_remote_session *session = NULL;
 
 	for (size_t i = 0; i < selection->count; i++) {
-		uint64_t hash = tr_listed_hash(selection->sessions[i]);
+		const Tracerelay__ListedSession *listed = selection->sessions[i];
+		uint64_t hash = tr_listed_hash(listed);
+		uint64_t run = tr_run_hash(listed);
 
-		cds_list_for_each_entry(session, &remote->sessions, link)
+		cds_list_for_each_entry(session, &remote->sessions, link) {
 			if (session->hash == hash)
-				update(session, selection->sessions[i]);
+				update(session, listed);
+			if (session->run == run && session->takeovers < listed->takeovers)
+				tr_subscriber_supersede(session->subscriber);
+		}
 	}
 }
 
@@ -302,10 +335,14 @@ struct tr_remote *tr_remote_open(const struct tr_event_query *query, int wake_fd
 	remote->poll = tr_timer_new(remote->loop, ask, remote);
 	remote->stop = (struct tr_task){ .run = on_stop, .context = remote };
 	remote->news.link_up = true;
+	remote->seams = tr_seams_new();
+	remote->started_ns = tr_clock_ns(CLOCK_REALTIME);
 	pthread_mutex_init(&remote->lock, NULL);
 	CDS_INIT_LIST_HEAD(&remote->sessions);
 	tr_loop_on_stop(remote->loop, &remote->stop);
 	remote->relay = tr_relay_open(query->state, err);
+	if (remote->relay)
+		tr_relay_start(remote->relay, remote->loop);
 	bool good = remote->relay && tr_remote_open_port(remote, err) &&
 		    tr_remote_pick_first(remote, err);
 
@@ -327,6 +364,8 @@ void tr_remote_close(struct tr_remote *remote)
 	tr_loop_free(remote->loop);
 	tr_relay_close(remote->relay);
 	tr_map_free(&remote->seen);
+	tr_seams_free(remote->seams);
+	tr_sites_free(&remote->first_relays);
 	pthread_mutex_destroy(&remote->lock);
 	for (size_t i = 0; i < remote->query.pattern_count; i++)
 		free((char *)remote->query.patterns[i]);
@@ -365,7 +404,8 @@ struct tr_remote_session *tr_remote_take(struct tr_remote *remote, struct tr_ori
 
 	lock(remote);
 	cds_list_for_each_entry(session, &remote->sessions, link) {
-		early |= session->first && !session->state.ready;
+		early |= session->first && !session->state.ready &&
+			 !(session->down && tr_relay_fleet(remote->relay));
 		if (!found && !session->taken && session->state.ready)
 			found = session;
 	}

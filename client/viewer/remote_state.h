@@ -1,6 +1,7 @@
 /* What the parts of a remote share: its thread's work, its choice of sessions, and its port. */
 #pragma once
 
+#include "client/pull/loans.h"
 #include "client/viewer/lister.h"
 #include "client/viewer/remote.h"
 #include "client/viewer/subscriber.h"
@@ -16,6 +17,8 @@ struct tr_remote_session {
 	/* Constant. */
 	struct tr_remote *remote;
 	uint64_t hash;
+	uint64_t run;
+	uint32_t takeovers;
 	uint64_t number; /* from 1 */
 	char *name;	 /* on the private port */
 	char *url;
@@ -24,6 +27,7 @@ struct tr_remote_session {
 
 	/* The thread's. */
 	struct tr_subscriber *subscriber;
+	struct tr_seam *seam; /* or NULL */
 	struct tr_task release;
 	bool released;
 	bool attached;
@@ -55,6 +59,9 @@ struct tr_remote {
 	struct tr_task stop;
 	struct tr_map
 		seen; /* the hashes of the sessions that were picked, or passed over for good */
+	struct tr_seams *seams;
+	struct tr_sites first_relays; /* of a fleet, as the first listing found them */
+	int64_t started_ns;	      /* by this machine's time of day */
 	uint64_t picked;
 	size_t count;
 	bool all_had_ended; /* when the listing was asked for */
@@ -71,7 +78,8 @@ struct tr_remote {
 /* remote.c */
 
 bool tr_remote_follow(struct tr_remote *remote, const Tracerelay__ListedSession *listed,
-		      enum tr_reach reach, bool first, struct tr_error *err) TR_MUST_CHECK;
+		      const struct tr_loans *loans, enum tr_reach reach, bool first,
+		      struct tr_error *err) TR_MUST_CHECK;
 
 /* Frees the session if neither the reader nor the port has a use for it. */
 void tr_remote_tidy(struct tr_remote_session *session);

@@ -1,5 +1,6 @@
 #include "client/viewer/subscriber.h"
 
+#include "client/commands/runs.h"
 #include "common/base/clock.h"
 #include "proto/subscription.h"
 
@@ -21,6 +22,7 @@ struct tr_subscriber {
 	struct tr_mirror *mirror;
 	struct tr_link *link; /* NULL once the mirror is complete */
 	struct tr_task upkeep;
+	bool superseded;
 	struct tr_subscriber_status status;
 	uint64_t refused_ms; /* when the refusals in a row began, or 0 */
 };
@@ -71,7 +73,7 @@ static void on_idle(void *context)
 		subscriber->status.down = false;
 		subscriber->refused_ms = 0;
 	}
-	if (state.complete)
+	if (state.complete || subscriber->superseded)
 		post_upkeep(subscriber);
 	subscriber->on_news(subscriber->context);
 }
@@ -118,10 +120,22 @@ static void upkeep(void *context)
 	if (!subscriber->link)
 		return;
 	tr_mirror_demand(subscriber->mirror, send_demand, subscriber->link);
-	if (tr_mirror_state(subscriber->mirror).complete) {
-		tr_link_free(subscriber->link);
-		subscriber->link = NULL;
+	if (subscriber->superseded)
+		tr_mirror_end_if_caught_up(subscriber->mirror, subscriber->status.down);
+	if (!tr_mirror_state(subscriber->mirror).complete)
+		return;
+	tr_link_free(subscriber->link);
+	subscriber->link = NULL;
+	if (subscriber->superseded) {
+		subscriber->status.down = false;
+		subscriber->on_news(subscriber->context);
 	}
+}
+
+void tr_subscriber_supersede(struct tr_subscriber *subscriber)
+{
+	subscriber->superseded = true;
+	post_upkeep(subscriber);
 }
 
 struct tr_subscriber *tr_subscriber_new(struct tr_loop *loop, const struct tr_subscription *wanted)
@@ -145,7 +159,8 @@ struct tr_subscriber *tr_subscriber_new(struct tr_loop *loop, const struct tr_su
 	subscriber->upkeep = (struct tr_task){ .run = upkeep, .context = subscriber };
 	subscriber->mirror =
 		tr_mirror_new(wanted->reach, session->live_period_us, post_upkeep, subscriber);
-	subscriber->link = tr_link_new(wanted->relay, loop, &ops, subscriber);
+	subscriber->link =
+		tr_link_new(wanted->relay, tr_listed_store(session), loop, &ops, subscriber);
 	return subscriber;
 }
 

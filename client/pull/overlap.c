@@ -1,0 +1,182 @@
+#include "client/pull/overlap.h"
+
+#include "client/commands/call.h"
+#include "client/commands/runs.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+
+/* Of an index file. */
+#define HEADER_SIZE 16
+#define SHORT_ENTRY_SIZE 56
+#define LONG_ENTRY_SIZE 72
+#define BEGIN_TIME_AT 24
+#define SEQUENCE_AT 64
+
+#define STREAM_DIGITS 16 /* at the start of a file's id */
+#define ENTRIES_PER_READ 1024
+
+/* Where later parts took over. */
+struct cuts {
+	struct tr_map places; /* by the streams' ids */
+	Tracerelay__ListStreams request;
+	const char *directory;
+	bool complete;
+};
+
+static void note_place(struct cuts *cuts, const Tracerelay__ListedStream *stream)
+{
+	struct tr_packet_place first = { stream->first->sequence, stream->first->begin_time };
+	struct tr_packet_place *known = tr_map_get(&cuts->places, stream->id);
+
+	if (known && !tr_place_is_before(first, *known))
+		return;
+	known = known ? known : tr_new(struct tr_packet_place);
+	*known = first;
+	tr_map_set(&cuts->places, stream->id, known);
+}
+
+static bool take_page(struct tr_call *call, Tracerelay__Message *reply)
+{
+	struct cuts *cuts = call->context;
+	const Tracerelay__StreamList *page = reply->stream_list;
+
+	if (*page->unavailable)
+		tr_log_warning(
+			"%s: the copy may repeat packets of its successor, whose streams are "
+			"not known: %s",
+			cuts->directory, page->unavailable);
+	for (size_t i = 0; i < page->n_streams; i++) {
+		if (page->streams[i]->first)
+			note_place(cuts, page->streams[i]);
+		cuts->request.first_stream = page->streams[i]->id + 1;
+	}
+	cuts->complete = !page->more || page->n_streams == 0;
+	tr_message_free(reply);
+	return !cuts->complete;
+}
+
+static bool ask_for_places(struct cuts *cuts, const char *state,
+			   const Tracerelay__ListedSession *later, struct tr_error *err)
+{
+	Tracerelay__Message request = TR_MESSAGE(LIST_STREAMS, list_streams, &cuts->request);
+
+	tracerelay__list_streams__init(&cuts->request);
+	cuts->request.session = later->key;
+	cuts->complete = false;
+	tr_call_relay(state,
+		      (struct tr_call){ &request, TRACERELAY__MESSAGE__BODY_STREAM_LIST,
+					.follow_up = take_page, .context = cuts,
+					.store = tr_listed_store(later) },
+		      err);
+	return cuts->complete;
+}
+
+static uint64_t number_at(const uint8_t *bytes, size_t size)
+{
+	return tr_take_big_endian(&(struct tr_cursor){ .at = bytes, .left = size }, size);
+}
+
+static struct tr_packet_place place_of(const uint8_t *entry, size_t entry_size)
+{
+	return (struct tr_packet_place){ entry_size >= LONG_ENTRY_SIZE
+						 ? number_at(entry + SEQUENCE_AT, sizeof(uint64_t))
+						 : 0,
+					 number_at(entry + BEGIN_TIME_AT, sizeof(uint64_t)) };
+}
+
+/* FOLDER/index/NAME.idx belongs to FOLDER/NAME. */
+static struct tr_listed_file *data_file_of(const struct tr_file_listing *listing, const char *index)
+{
+	const char *name = strrchr(index, '/');
+	int folder_length = name ? (int)(name - index) - (int)strlen("/index") : -1;
+
+	if (folder_length < 0 || !tr_text_ends_with(name, ".idx"))
+		return NULL;
+	char *path = tr_format("%.*s%.*s", folder_length, index,
+			       (int)(strlen(name) - strlen(".idx")), name);
+	struct tr_listed_file *file = tr_file_at_path(listing, path);
+
+	free(path);
+	return file;
+}
+
+static void shorten(struct tr_file_listing *listing, struct tr_listed_file *file, uint64_t size)
+{
+	listing->bytes -= file->size - TR_MIN(file->size, size);
+	file->size = TR_MIN(file->size, size);
+}
+
+/* Goes back from the index's end. Sets `reached` once it finds a packet from before the cut. */
+static bool cut_file(struct tr_file_source *source, struct tr_file_listing *listing, size_t number,
+		     struct tr_packet_place cut, bool *reached, struct tr_error *err)
+{
+	struct tr_listed_file *index = listing->files[number];
+	struct tr_listed_file *data = data_file_of(listing, index->path);
+	struct tr_buffer read = { 0 };
+
+	if (!data || index->size <= HEADER_SIZE)
+		return true;
+	bool good = tr_source_read(source, number, HEADER_SIZE - sizeof(uint32_t), sizeof(uint32_t),
+				   &read, err);
+	struct tr_bytes bytes = tr_buffer_bytes(&read);
+	size_t entry_size = (size_t)number_at(bytes.data, bytes.size);
+	bool known = entry_size == SHORT_ENTRY_SIZE || entry_size == LONG_ENTRY_SIZE;
+	uint64_t kept = known ? (index->size - HEADER_SIZE) / entry_size : 0;
+
+	while (good && kept > 0 && !*reached) {
+		size_t count = (size_t)TR_MIN(kept, ENTRIES_PER_READ);
+		tr_buffer_clear(&read);
+		good = tr_source_read(source, number, HEADER_SIZE + (kept - count) * entry_size,
+				      count * entry_size, &read, err);
+		if (tr_buffer_size(&read) < count * entry_size)
+			break;
+		while (count-- > 0 && !*reached) {
+			const uint8_t *entry = tr_buffer_bytes(&read).data + count * entry_size;
+			*reached = tr_place_is_before(place_of(entry, entry_size), cut);
+			if (*reached)
+				break;
+			shorten(listing, data, number_at(entry, sizeof(uint64_t)));
+			shorten(listing, index, HEADER_SIZE + --kept * entry_size);
+		}
+	}
+	tr_buffer_free(&read);
+	return good;
+}
+
+static bool stream_of(const struct tr_listed_file *file, uint64_t *stream)
+{
+	char digits[STREAM_DIGITS + 1];
+
+	if (strlen(file->id) < STREAM_DIGITS)
+		return false;
+	tr_text_print(digits, sizeof(digits), "%.*s", STREAM_DIGITS, file->id);
+	*stream = strtoull(digits, NULL, 16);
+	return true;
+}
+
+bool tr_overlap_cut(struct tr_file_source *source, const char *state,
+		    const struct tr_selection *selection, const Tracerelay__ListedSession *session,
+		    struct tr_file_listing *listing, struct tr_error *err)
+{
+	struct cuts cuts = { .directory = session->directory };
+	struct tr_packet_place *place = NULL;
+	uint64_t stream = 0;
+	bool good = true;
+
+	for (size_t i = 0; good && i < selection->count; i++)
+		good = !tr_run_precedes(session, selection->sessions[i]) ||
+		       ask_for_places(&cuts, state, selection->sessions[i], err);
+	/* A listing has each stream's newest file first. */
+	for (size_t i = 0; good && i < listing->count; i++) {
+		bool reached = false;
+		place = stream_of(listing->files[i], &stream) ? tr_map_get(&cuts.places, stream)
+							      : NULL;
+		good = !place || cut_file(source, listing, i, *place, &reached, err);
+		if (reached)
+			free(tr_map_remove(&cuts.places, stream));
+	}
+	tr_map_for_each(place, &cuts.places)
+		free(place);
+	tr_map_free(&cuts.places);
+	return good;
+}
