@@ -103,7 +103,7 @@ class Visitors:
             sender = ["", "one", "two"][turn % 3].encode()
             kind, page = link.ask(native.LIST_SESSIONS, {1: sender or b"board"})
             assert kind == native.SESSION_LIST
-            if not page:
+            if 1 not in page:  # It may list agents, and no session.
                 return False
             request = {1: native.decode(page[1])[1]}
             assert 4 not in link.ask(native.LIST_STREAMS, request)[1]
