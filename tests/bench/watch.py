@@ -3,14 +3,15 @@
 
 usage, as root: tests/bench/watch.py BINDIR [PART [ROUNDS]]
 
-BINDIR holds tracerelayd and tracerelay. PART is latency, distance, distance-1s, subscribers or all.
-The two sides take turns, for ROUNDS (3) rounds. docs/watch.md gives the method.
+BINDIR holds tracerelayd and tracerelay. PART is latency, distance, distance-1s, subscribers, frozen
+or all. The two sides take turns, for ROUNDS (3) rounds. docs/watch.md gives the method.
 """
 
 import contextlib
 import datetime
 import os
 import select
+import signal
 import statistics
 import subprocess
 import sys
@@ -35,6 +36,8 @@ SECONDS = 5
 STREAMS = 64
 STOCK_ROUNDS_OF_STREAMS = 2
 SUBSCRIBERS = 50
+FROZEN = 20
+BACKLOG = 32 * MIB
 EVENT_SIZE = KIB
 
 
@@ -217,8 +220,47 @@ def subscribers(lab):
     yield Result("Relay CPU for each; stock admits one", "% of a core", cpu, stock)
 
 
+def frozen_subscribers(lab):
+    """What each costs the relay, and its socket, once it has stopped reading."""
+    with lab.rig() as rig:
+        relay = rig.relay(plain=True)
+        tracer = rig.tracer()
+        session = live_session(tracer, relay.url, 100_000, options=["--subbuf-size=512k"])
+
+        def emit_backlog():
+            tracer.emit(BACKLOG // EVENT_SIZE, "x" * (EVENT_SIZE - 37))
+            session.stop()
+            session.start()
+
+        def unsent():
+            rows = rig.run("ss", "-Htn", "state", "established", f"sport = :{relay.port}").stdout
+            return [int(row.split()[1]) for row in rows.splitlines()]
+
+        command = watch_command(rig, relay, relay.port)
+        emit_backlog()  # So that what storing takes is not counted.
+        resident = resident_bytes(relay.process)
+        viewers = [rig.spawn(*command) for _ in range(FROZEN)]
+        wait_for(lambda: all("following" in viewer.stderr for viewer in viewers), "the viewers")
+        for viewer in viewers:
+            viewer.send_signal(signal.SIGSTOP)
+        emit_backlog()
+        wait_for(lambda: sum(size > 0 for size in unsent()) >= FROZEN, "the sockets to fill")
+        time.sleep(1)
+        costs = resident_bytes(relay.process) - resident, sum(unsent())
+        for viewer in viewers:
+            viewer.kill()
+        return [cost / FROZEN / MIB for cost in costs]
+
+
+def frozen(lab):
+    memory, sockets = zip(*lab.repeat(lambda: frozen_subscribers(lab)))
+    yield Result(f"Relay memory for each of {FROZEN} frozen subscribers", "MiB", memory, at_most=1)
+    yield Result("Unsent in each one's socket", "MiB", sockets)
+
+
 PARTS = {"latency": latency, "distance": distance,
-         "distance-1s": lambda lab: distance(lab, 1_000_000, 320_000), "subscribers": subscribers}
+         "distance-1s": lambda lab: distance(lab, 1_000_000, 640_000), "subscribers": subscribers,
+         "frozen": frozen}
 
 
 def main(bindir, part="all", rounds=3):
