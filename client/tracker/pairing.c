@@ -59,7 +59,7 @@ static struct lane *lane_at(struct tr_pairing *pairing, uint32_t number)
 static void close_begin(struct tr_pairing *pairing, struct lane *lane, uint32_t number)
 {
 	if (lane->next_timeout == number)
-		lane->next_timeout = pairing->begins.places[number].newer;
+		lane->next_timeout = tr_pool_place(&pairing->begins, number)->newer;
 	tr_pool_remove(&pairing->begins, &lane->begins, number);
 	pairing->tally.open--;
 }
@@ -119,7 +119,7 @@ static void raise_about(struct tr_pairing *pairing, uint32_t begin, struct tr_al
 static void report_overdue(struct tr_pairing *pairing, const struct lane *lane, uint32_t number,
 			   enum tr_alert_kind kind, int64_t limit)
 {
-	struct tr_alert alert = alert_about(lane, &pairing->begins.places[number]);
+	struct tr_alert alert = alert_about(lane, tr_pool_place(&pairing->begins, number));
 
 	alert.kind = kind;
 	alert.delay = limit;
@@ -128,7 +128,7 @@ static void report_overdue(struct tr_pairing *pairing, const struct lane *lane, 
 
 static int64_t due(const struct tr_pool *pool, uint32_t number, int64_t limit)
 {
-	return number ? tr_time_add(pool->places[number].moment.time, limit) : TR_NEVER;
+	return number ? tr_time_add(tr_pool_place(pool, number)->moment.time, limit) : TR_NEVER;
 }
 
 struct deadlines {
@@ -163,7 +163,8 @@ void tr_pairing_advance(struct tr_pairing *pairing, uint32_t lane_number, int64_
 				       pairing->limits.max_age);
 			close_begin(pairing, lane, lane->begins.oldest);
 		} else if (next.first == next.timeout) {
-			struct tr_place *begin = &pairing->begins.places[lane->next_timeout];
+			struct tr_place *begin =
+				tr_pool_place(&pairing->begins, lane->next_timeout);
 
 			report_overdue(pairing, lane, lane->next_timeout, TR_ALERT_TIMEOUT,
 				       pairing->limits.timeout);
@@ -220,7 +221,7 @@ static bool meet_early_end(struct tr_pairing *pairing, struct lane *lane,
 
 	if (!number)
 		return false;
-	const struct tr_moment *end = &pairing->early_ends.places[number].moment;
+	const struct tr_moment *end = &tr_pool_place(&pairing->early_ends, number)->moment;
 	int64_t uncertainty = uncertainty_between(begin, end);
 	if (share_a_clock(begin, end) ||
 	    (uncertainty >= 0 && begin->time - end->time > uncertainty))
@@ -259,13 +260,13 @@ void tr_pairing_begin(struct tr_pairing *pairing, uint32_t lane_number, const st
 	if (earlier && pairing->limits.repeat == TR_REPEAT_REPLACE) {
 		close_begin(pairing, lane, earlier);
 		pairing->tally.replaced++;
-		earlier = 0;
+		earlier = tr_pool_find(&pairing->begins, &lookup);
 	}
-	uint32_t number = tr_pool_add(&pairing->begins, &lane->begins, &lookup, moment);
+	uint32_t number = tr_pool_add(&pairing->begins, &lane->begins, &lookup, earlier, moment);
 	if (!number) {
 		/* The skipped one's end will close the one around it. */
-		if (earlier)
-			pairing->begins.places[earlier].doubtful = true;
+		if (earlier && pairing->limits.repeat == TR_REPEAT_NEST)
+			tr_pool_place(&pairing->begins, earlier)->doubtful = true;
 		pairing->tally.skipped++;
 		return;
 	}
@@ -283,13 +284,14 @@ void tr_pairing_end(struct tr_pairing *pairing, uint32_t lane_number, const stru
 	uint32_t number = key->too_long ? 0 : tr_pool_find(&pairing->begins, &lookup);
 
 	if (number) {
-		struct tr_alert alert = alert_about(lane, &pairing->begins.places[number]);
+		struct tr_alert alert = alert_about(lane, tr_pool_place(&pairing->begins, number));
 
 		if (complete(pairing, &alert, moment))
 			raise_about(pairing, number, alert);
 		close_begin(pairing, lane, number);
 	} else if (key->too_long ||
-		   !tr_pool_add(&pairing->early_ends, &lane->early_ends, &lookup, moment)) {
+		   !tr_pool_add(&pairing->early_ends, &lane->early_ends, &lookup,
+				tr_pool_find(&pairing->early_ends, &lookup), moment)) {
 		pairing->tally.unmatched++;
 	}
 }

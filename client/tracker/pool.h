@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/tracker/index.h"
 #include "client/tracker/key.h"
 
 #define TR_POOL_LARGEST ((uint32_t)1 << 30)
@@ -37,7 +38,7 @@ struct tr_place {
 	uint16_t key_size : 14;
 	bool timed_out : 1;
 	bool doubtful : 1;
-	uint8_t key[TR_INLINE_KEY_SIZE];
+	uint8_t key[];
 };
 
 /* All zeros is an empty queue. */
@@ -45,22 +46,22 @@ struct tr_queue {
 	uint32_t oldest, newest;
 };
 
-/* With the hash here, a search touches no place but the one that it finds. */
-struct tr_slot {
-	uint32_t hash;
-	uint32_t newest;
-};
-
 struct tr_pool {
-	struct tr_place *places; /* moves when the pool grows */
-	struct tr_slot *slots;	 /* one in use for each key, and twice as many as places */
-	uint32_t slot_mask;
+	struct tr_pages places;
+	size_t place_size;     /* small, until a key needs more than one integer's room */
+	struct tr_index index; /* has the newest place of each key */
 	uint32_t capacity;
 	uint32_t maximum;
 	uint32_t touched; /* places above this one were never used, and take no memory yet */
 	uint32_t first_free;
 	uint32_t taken;
 };
+
+/* Valid until the next tr_pool_add(). */
+static inline struct tr_place *tr_pool_place(const struct tr_pool *pool, uint32_t number)
+{
+	return (struct tr_place *)((char *)pool->places.start + number * pool->place_size);
+}
 
 /* Equal keys in different lanes are different. */
 struct tr_lookup {
@@ -77,11 +78,12 @@ void tr_pool_init(struct tr_pool *pool, uint32_t maximum);
 void tr_pool_abandon(const struct tr_pool *pool, const struct tr_queue *queue);
 void tr_pool_free(struct tr_pool *pool);
 
-/* Returns its place at the queue's end, or 0 if the pool is full. */
+/* `twin` is what tr_pool_find() gives. Returns a place at the queue's end, or 0 if there is none.
+ */
 uint32_t tr_pool_add(struct tr_pool *pool, struct tr_queue *queue, const struct tr_lookup *lookup,
-		     const struct tr_moment *moment);
+		     uint32_t twin, const struct tr_moment *moment);
 
-/* Starts to fetch the key's slot from memory, and keeps its hash. */
+/* Starts to fetch the key's bucket from memory, and keeps its hash. */
 void tr_pool_prefetch(const struct tr_pool *pool, uint32_t lane, struct tr_key *key);
 
 /* The newest with this key, or 0. */

@@ -1,5 +1,6 @@
 #include "client/tracker/steps.h"
 
+#include "common/base/clock.h"
 #include "common/base/memory.h"
 
 /*
@@ -56,38 +57,73 @@ static void take_step(const struct tr_step *step)
 		tr_pairing_cancel(pairing, lane, &step->key);
 }
 
+static struct tr_step *step_at(struct tr_steps *steps, size_t number)
+{
+	return &steps->ring[number % TR_COUNT(steps->ring)];
+}
+
+static void take_until(struct tr_steps *steps, size_t end)
+{
+	for (; steps->taken != end; steps->taken++) {
+		const struct tr_step *step = step_at(steps, steps->taken);
+
+		advance(steps, &step->mark);
+		if (step->duty)
+			take_step(step);
+	}
+}
+
 void tr_steps_settle(struct tr_steps *steps)
 {
-	for (size_t i = 0; i < steps->count; i++) {
-		advance(steps, &steps->batch[i].mark);
-		if (steps->batch[i].duty)
-			take_step(&steps->batch[i]);
-	}
-	steps->count = 0;
+	take_until(steps, steps->added);
+	steps->added = steps->taken = 0;
 }
 
-void tr_steps_add(struct tr_steps *steps, const struct tr_mark *mark, const struct tr_match *match,
-		  const bt_event *event)
+/* The new batch's buckets come from memory while the batch before it is taken. */
+static void end_batch(struct tr_steps *steps)
 {
-	struct tr_step *step = &steps->batch[steps->count++];
+	size_t start = steps->added - TR_STEPS_PER_BATCH;
 
-	step->mark = *mark;
+	for (size_t i = start; i != steps->added; i++) {
+		struct tr_step *step = step_at(steps, i);
+
+		if (step->duty)
+			tr_pairing_expect(step->duty->pairing, lane_of(step->duty, &step->mark),
+					  &step->key);
+	}
+	take_until(steps, start);
+}
+
+static struct tr_mark mark_at(struct tr_witness *witness, const struct tr_item *item, int64_t time)
+{
+	return (struct tr_mark){ witness, TR_MAX(time, 0),
+				 TR_MAX(tr_time_add(time, item->origin->clock_offset_ns), 0) };
+}
+
+void tr_steps_add(struct tr_steps *steps, struct tr_witness *witness, const struct tr_item *item,
+		  const struct tr_match *match)
+{
+	struct tr_step *step = step_at(steps, steps->added++);
+
+	step->mark = mark_at(witness, item, item->time_ns);
 	step->duty = NULL;
-	if (match && tr_match_read(match, event, &step->key)) {
+	if (match && tr_match_read(match, item->event, &step->key)) {
 		step->duty = steps->duties[match->rule];
 		step->kind = match->kind;
-		tr_pairing_expect(step->duty->pairing, lane_of(step->duty, mark), &step->key);
 	}
-	if (steps->count == TR_STEPS_PER_BATCH)
-		tr_steps_settle(steps);
+	if (steps->added % TR_STEPS_PER_BATCH == 0)
+		end_batch(steps);
 }
 
-void tr_steps_lose(struct tr_steps *steps, const struct tr_mark *until)
+void tr_steps_lose(struct tr_steps *steps, struct tr_witness *witness, const struct tr_item *loss)
 {
+	struct tr_mark until = mark_at(witness, loss, TR_MAX(loss->end_ns, loss->time_ns));
+
+	tr_steps_add(steps, witness, loss, NULL);
 	tr_steps_settle(steps);
 	for (size_t i = 0; i < steps->duty_count; i++) {
 		const struct tr_duty *duty = steps->duties[i];
 
-		tr_pairing_lose(duty->pairing, lane_of(duty, until), lane_time(duty, until));
+		tr_pairing_lose(duty->pairing, lane_of(duty, &until), lane_time(duty, &until));
 	}
 }

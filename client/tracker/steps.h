@@ -1,13 +1,14 @@
 /*
  * What events do to the rules. Steps are taken in batches: a large pool then fetches all their
- * slots from memory at once, instead of waiting for each.
+ * buckets from memory at once, instead of waiting for each.
  */
 #pragma once
 
 #include "client/tracker/actions.h"
 #include "client/tracker/matcher.h"
+#include "client/viewer/events.h"
 
-#define TR_STEPS_PER_BATCH 32
+#define TR_STEPS_PER_BATCH 16
 
 /* A rule at work. */
 struct tr_duty {
@@ -38,16 +39,16 @@ struct tr_steps {
 	struct tr_duty *duties[TR_MAX_RULES]; /* in the order of the rules */
 	size_t duty_count;
 	int64_t time; /* the latest that was reached, by the relay's clock */
-	struct tr_step batch[TR_STEPS_PER_BATCH];
-	size_t count;
+	struct tr_step ring[2 * TR_STEPS_PER_BATCH];
+	size_t added, taken;
 };
 
-/* Without a match, only time passes. The mark's witness must last until the step is taken. */
-void tr_steps_add(struct tr_steps *steps, const struct tr_mark *mark, const struct tr_match *match,
-		  const bt_event *event);
+/* Without a match, only time passes. The witness must last until the step is taken. */
+void tr_steps_add(struct tr_steps *steps, struct tr_witness *witness, const struct tr_item *item,
+		  const struct tr_match *match);
 
 /* Takes all that wait. */
 void tr_steps_settle(struct tr_steps *steps);
 
-/* The session lacks events from its last step until this mark. */
-void tr_steps_lose(struct tr_steps *steps, const struct tr_mark *until);
+/* The session lacks events for the time that this item spans. */
+void tr_steps_lose(struct tr_steps *steps, struct tr_witness *witness, const struct tr_item *loss);

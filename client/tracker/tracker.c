@@ -151,12 +151,6 @@ void tr_tracker_free(struct tr_tracker *tracker)
 	free(tracker);
 }
 
-static struct tr_mark mark_at(struct tr_tracker *tracker, struct tr_origin *origin, int64_t time)
-{
-	return (struct tr_mark){ tr_witness_of(&tracker->witnesses, origin), TR_MAX(time, 0),
-				 TR_MAX(tr_time_add(time, origin->clock_offset_ns), 0) };
-}
-
 void tr_tracker_settle(struct tr_tracker *tracker)
 {
 	tr_steps_settle(&tracker->steps);
@@ -168,29 +162,13 @@ static bool take_event(struct tr_tracker *tracker, const struct tr_item *item, s
 
 	if (!matches)
 		return false;
-	struct tr_mark mark = mark_at(tracker, item->origin, item->time_ns);
+	struct tr_witness *witness = tr_witness_of(&tracker->witnesses, item->origin);
 	tracker->progress.events++;
 	if (matches->count == 0)
-		tr_steps_add(&tracker->steps, &mark, NULL, NULL);
+		tr_steps_add(&tracker->steps, witness, item, NULL);
 	for (size_t i = 0; i < matches->count; i++)
-		tr_steps_add(&tracker->steps, &mark, &matches->items[i], item->event);
+		tr_steps_add(&tracker->steps, witness, item, &matches->items[i]);
 	return true;
-}
-
-static void take_time(struct tr_tracker *tracker, const struct tr_item *item)
-{
-	struct tr_mark mark = mark_at(tracker, item->origin, item->time_ns);
-
-	tr_steps_add(&tracker->steps, &mark, NULL, NULL);
-}
-
-static void take_loss(struct tr_tracker *tracker, const struct tr_item *item)
-{
-	struct tr_mark end = mark_at(tracker, item->origin, TR_MAX(item->end_ns, item->time_ns));
-
-	take_time(tracker, item);
-	tr_steps_lose(&tracker->steps, &end);
-	tracker->progress.losses++;
 }
 
 bool tr_tracker_take(struct tr_tracker *tracker, const struct tr_item *item, struct tr_error *err)
@@ -204,10 +182,13 @@ bool tr_tracker_take(struct tr_tracker *tracker, const struct tr_item *item, str
 	case TR_ITEM_DISCARDED_EVENTS:
 	case TR_ITEM_DISCARDED_PACKETS:
 	case TR_ITEM_GAP:
-		take_loss(tracker, item);
+		tr_steps_lose(&tracker->steps, tr_witness_of(&tracker->witnesses, item->origin),
+			      item);
+		tracker->progress.losses++;
 		break;
 	case TR_ITEM_INACTIVITY:
-		take_time(tracker, item);
+		tr_steps_add(&tracker->steps, tr_witness_of(&tracker->witnesses, item->origin),
+			     item, NULL);
 		break;
 	case TR_ITEM_SESSION_END:
 		tr_witnesses_dismiss(&tracker->witnesses, item->origin);

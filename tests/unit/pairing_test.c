@@ -325,6 +325,26 @@ START_TEST(engine_agrees_with_the_model)
 }
 END_TEST
 
+START_TEST(open_pairs_survive_the_first_long_key)
+{
+	const int64_t count = 70000;
+	struct tr_limits limits = { TR_NEVER, TR_NEVER, TR_NEVER, TR_REPEAT_REPLACE, 2 * count };
+	struct tr_pairing *pairing = tr_pairing_new(&limits, false, NULL, NULL);
+
+	for (int64_t i = 0; i <= count; i++) {
+		struct tr_key key = key_number(i < count ? 4 * i : 3);
+		tr_pairing_begin(pairing, 0, &key, &(struct tr_moment){ i, i, witnesses });
+	}
+	for (int64_t i = 0; i <= count; i++) {
+		struct tr_key key = key_number(i < count ? 4 * i : 3);
+		tr_pairing_end(pairing, 0, &key, &(struct tr_moment){ MS + i, MS + i, witnesses });
+	}
+	const struct tr_histogram *delays = &tr_pairing_tally(pairing)->delays;
+	ck_assert(delays->count == (uint64_t)count + 1 && delays->min == MS && delays->max == MS);
+	tr_pairing_free(pairing);
+}
+END_TEST
+
 static void keep_delay(void *delay, const struct tr_alert *alert)
 {
 	*(int64_t *)delay = alert->delay;
@@ -411,7 +431,7 @@ START_TEST(keys_that_are_too_long_never_pair)
 }
 END_TEST
 
-TR_SUITE("pairing", engine_agrees_with_the_model,
+TR_SUITE("pairing", engine_agrees_with_the_model, open_pairs_survive_the_first_long_key,
 	 nested_pairs_keep_their_order_while_the_pool_doubles,
 	 keys_in_a_crowded_pool_are_found_in_any_order,
 	 a_new_offset_does_not_change_a_delay_on_one_host, keys_that_are_too_long_never_pair)
