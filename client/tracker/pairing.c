@@ -224,7 +224,7 @@ static bool meet_early_end(struct tr_pairing *pairing, struct lane *lane,
 	const struct tr_moment *end = &tr_pool_place(&pairing->early_ends, number)->moment;
 	int64_t uncertainty = uncertainty_between(begin, end);
 	if (share_a_clock(begin, end) ||
-	    (uncertainty >= 0 && begin->time - end->time > uncertainty))
+	    begin->time - end->time > (uncertainty < 0 ? TR_UNMEASURED_ERROR_NS : uncertainty))
 		return false;
 	struct tr_alert alert = alert_about(lane, &(struct tr_place){ .moment = *begin });
 	pairing->tally.tracked++;

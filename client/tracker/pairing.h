@@ -15,6 +15,12 @@
 /* Across hosts, how long an end waits for a begin that the clocks' error has put after it. */
 #define TR_EARLY_END_NS 1000000000
 
+/*
+ * How far apart clocks without a measured offset may be. With more, one stray end would take the
+ * next begin of a reused key, whose end would take the next, and all their delays would be 0.
+ */
+#define TR_UNMEASURED_ERROR_NS 10000000
+
 /* What a begin does when its key is open already. */
 enum tr_repeat {
 	TR_REPEAT_REPLACE,

@@ -174,7 +174,7 @@ static void model_begin(struct waiting begin)
 	struct waiting *same = newest(false, begin.lane, begin.key);
 	int64_t error = end ? model_uncertainty(&begin, end) : 0;
 
-	if (error < 0 || (error > 0 && begin.at.time <= end->at.time + error)) {
+	if (error && begin.at.time <= end->at.time + (error < 0 ? 10 * MS : error)) {
 		model.tally.tracked++;
 		model_pair(&begin, end, begin.at.time);
 		return;
@@ -411,6 +411,22 @@ START_TEST(a_new_offset_does_not_change_a_delay_on_one_host)
 }
 END_TEST
 
+START_TEST(a_stray_end_does_not_hide_the_delays_of_a_reused_key)
+{
+	struct tr_limits limits = { 0, TR_NEVER, TR_NEVER, TR_REPEAT_REPLACE, 10 };
+	int64_t delay = 0;
+	struct tr_pairing *pairing = tr_pairing_new(&limits, true, keep_delay, &delay);
+	struct tr_witness *unmeasured = &witnesses[2];
+	struct tr_key key = key_number(1);
+
+	tr_pairing_end(pairing, 0, &key, &(struct tr_moment){ 0, 0, unmeasured });
+	tr_pairing_begin(pairing, 0, &key, &(struct tr_moment){ 50 * MS, 50 * MS, witnesses });
+	tr_pairing_end(pairing, 0, &key, &(struct tr_moment){ 450 * MS, 450 * MS, unmeasured });
+	ck_assert_int_eq(delay, 400 * MS);
+	tr_pairing_free(pairing);
+}
+END_TEST
+
 START_TEST(keys_that_are_too_long_never_pair)
 {
 	struct tr_limits limits = { 0, TR_NEVER, TR_NEVER, TR_REPEAT_REPLACE, 100 };
@@ -434,4 +450,5 @@ END_TEST
 TR_SUITE("pairing", engine_agrees_with_the_model, open_pairs_survive_the_first_long_key,
 	 nested_pairs_keep_their_order_while_the_pool_doubles,
 	 keys_in_a_crowded_pool_are_found_in_any_order,
-	 a_new_offset_does_not_change_a_delay_on_one_host, keys_that_are_too_long_never_pair)
+	 a_new_offset_does_not_change_a_delay_on_one_host,
+	 a_stray_end_does_not_hide_the_delays_of_a_reused_key, keys_that_are_too_long_never_pair)
