@@ -76,6 +76,10 @@ static bool read_tests(const char *text, struct tr_side *side, struct tr_error *
 	struct tr_words words = { 0 };
 	bool good = !text || read_list(text, &words, err);
 
+	if (good && side->test_count + words.count > TR_MAX_FIELDS)
+		good = tr_fail(err, TR_FAULT_USAGE,
+			       "with the preset's %zu tests, this is over the limit of %d",
+			       side->test_count, TR_MAX_FIELDS);
 	for (size_t i = 0; good && i < words.count; i++)
 		good = read_test(words.items[i], &side->tests[side->test_count++], err);
 	tr_words_free(&words);
@@ -116,11 +120,13 @@ static bool read_sides(const struct reading *reading, const struct tr_rule_setti
 	const char *cancel_key = given->cancel_key ? given->cancel_key : given->key;
 	return about(reading, "begin", read_list(given->begin, &begin->events, err)) &&
 	       about(reading, "key", read_list(given->key, &begin->key, err)) &&
+	       read_tests(given->preset_begin_if, begin, err) &&
 	       about(reading, "begin-if", read_tests(given->begin_if, begin, err)) &&
 	       (!given->show ||
 		about(reading, "show", read_list(given->show, &begin->shown, err))) &&
 	       about(reading, "end", read_list(given->end, &end->events, err)) &&
 	       about(reading, "end-key", read_other_key(end_key, begin, end, err)) &&
+	       read_tests(given->preset_end_if, end, err) &&
 	       about(reading, "end-if", read_tests(given->end_if, end, err)) &&
 	       (!given->cancel ||
 		(about(reading, "cancel", read_list(given->cancel, &cancel->events, err)) &&

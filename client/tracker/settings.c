@@ -106,14 +106,17 @@ bool tr_rule_apply_preset(struct tr_rule_settings *settings, struct tr_error *er
 				err, TR_FAULT_USAGE,
 				"'%s' is not a preset; choose wakeup, offcpu, syscall or block",
 				settings->preset);
+	/* Other events may lack the fields that the preset tests. */
+	if (!settings->begin || !settings->begin_if)
+		settings->preset_begin_if = preset->begin_if;
+	if (!settings->end || !settings->end_if)
+		settings->preset_end_if = preset->end_if;
 	fill(&settings->name, preset->name);
 	fill(&settings->begin, preset->begin);
 	fill(&settings->key, preset->key);
-	fill(&settings->begin_if, preset->begin_if);
 	fill(&settings->show, preset->show);
 	fill(&settings->end, preset->end);
 	fill(&settings->end_key, preset->end_key);
-	fill(&settings->end_if, preset->end_if);
 	fill(&settings->cancel, preset->cancel);
 	fill(&settings->cancel_key, preset->cancel_key);
 	return true;

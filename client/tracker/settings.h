@@ -13,6 +13,7 @@ struct tr_rule_settings {
 	const char *begin, *key, *begin_if, *show;
 	const char *end, *end_key, *end_if;
 	const char *cancel, *cancel_key;
+	const char *preset_begin_if, *preset_end_if; /* hold beside those given */
 	const char *threshold, *timeout, *max_age;
 	const char *repeat;
 	const char *exec, *snapshot;

@@ -78,6 +78,21 @@ START_TEST(a_file_has_named_rules_and_defaults_for_them)
 }
 END_TEST
 
+START_TEST(tests_add_to_a_preset_unless_its_event_is_replaced)
+{
+	assert_ok(read_rules("[a]\npreset = offcpu\nbegin-if = prev_comm!=shop\n"
+			     "end = sched_switch\nend-if = next_tid!=0\n"),
+		  err);
+	const struct tr_side *begin = &rules.items[0].sides[TR_SIDE_BEGIN];
+	const struct tr_side *end = &rules.items[0].sides[TR_SIDE_END];
+
+	ck_assert(begin->test_count == 4 && end->test_count == 1);
+	ck_assert_str_eq(begin->tests[0].field, "prev_pid");
+	ck_assert_str_eq(begin->tests[3].field, "prev_comm");
+	ck_assert_str_eq(end->tests[0].field, "next_tid");
+}
+END_TEST
+
 START_TEST(each_mistake_is_named)
 {
 	static const char *const cases[][2] = {
@@ -99,6 +114,8 @@ START_TEST(each_mistake_is_named)
 		{ RULE "exec = echo $HOME\n", "'$' would need a shell" },
 		{ RULE "exec = echo 'a\n", "is not closed" },
 		{ "[a\"b]\npreset = block\n", "cannot name a rule" },
+		{ "[a]\npreset = offcpu\nbegin-if = a=1,b=1,c=1,d=1,e=1,f=1\n",
+		  "preset's 3 tests" },
 		{ "[a]\npreset = disk\n", "is not a preset" },
 	};
 
@@ -206,5 +223,6 @@ START_TEST(alerts_keep_large_numbers_exact_and_text_harmless)
 END_TEST
 
 TR_SUITE("rule", durations_reach_down_to_nanoseconds, a_file_has_named_rules_and_defaults_for_them,
-	 each_mistake_is_named, a_command_is_split_as_a_shell_would,
-	 a_spoiled_file_is_read_or_refused, alerts_keep_large_numbers_exact_and_text_harmless)
+	 tests_add_to_a_preset_unless_its_event_is_replaced, each_mistake_is_named,
+	 a_command_is_split_as_a_shell_would, a_spoiled_file_is_read_or_refused,
+	 alerts_keep_large_numbers_exact_and_text_harmless)
