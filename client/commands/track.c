@@ -14,6 +14,7 @@
 #include <signal.h>
 #include <stdio_ext.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_OPERANDS 64
@@ -218,7 +219,19 @@ static void keep_house(struct run *run)
 		must_stop = 1;
 }
 
-static int follow(struct run *run)
+/* A folder's name without its ./ is taken for a session's. */
+static int fail_to_read(const struct tr_event_query *query, struct tr_error *err)
+{
+	struct stat status;
+	int exit_status = tr_command_fail(err);
+
+	if (query->pattern_count > 0 && stat(query->patterns[0], &status) == 0 &&
+	    S_ISDIR(status.st_mode))
+		tr_log_info("to read the folder of that name, write ./%s", query->patterns[0]);
+	return exit_status;
+}
+
+static int follow(struct run *run, const struct tr_event_query *query)
 {
 	enum tr_events_step step = TR_EVENTS_ITEM;
 	struct tr_error err;
@@ -228,7 +241,7 @@ static int follow(struct run *run)
 		step = tr_events_next(events, &item, step == TR_EVENTS_IDLE ? TEND_MS : 0, &err);
 		if (step == TR_EVENTS_FAILED) {
 			tr_tracker_finish(run->tracker, false);
-			return tr_command_fail(&err);
+			return fail_to_read(query, &err);
 		}
 		if (step == TR_EVENTS_ITEM && !tr_tracker_take(run->tracker, &item, &err))
 			return tr_command_fail(&err);
@@ -247,12 +260,12 @@ static int track(struct run *run, const struct tr_event_query *query, struct tr_
 	tr_events_explain_crashes();
 	events = tr_events_open(query, &err);
 	if (!events)
-		return tr_command_fail(&err);
+		return fail_to_read(query, &err);
 	handle_signals();
 	run->summary_at_ms = (uint64_t)tr_clock_ns(CLOCK_MONOTONIC) / 1000000;
 	run->names_at_ms = run->summary_at_ms + NAMES_GRACE_MS;
 	publish(run);
-	int status = follow(run);
+	int status = follow(run, query);
 	flush();
 	release_signals();
 	tr_events_close(events);

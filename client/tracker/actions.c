@@ -44,13 +44,19 @@ static bool is_on_path(const char *name)
 bool tr_actions_check(const struct tr_rule *rule, struct tr_error *err)
 {
 	const char *name = rule->command.count ? rule->command.items[0] : NULL;
+	const struct tr_limits *limits = &rule->limits;
 
-	if (!name || (strchr(name, '/') ? is_program(name) : is_on_path(name)))
-		return true;
-	return tr_fail(err, TR_FAULT_USAGE,
-		       "rule %s: there is no program '%s' to run; check its path, and that it is "
-		       "executable",
-		       rule->name, name);
+	if (name && !(strchr(name, '/') ? is_program(name) : is_on_path(name)))
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "rule %s: there is no program '%s' to run; check its path, and that "
+			       "it is executable",
+			       rule->name, name);
+	if ((name || rule->snapshot) && limits->threshold == TR_NEVER &&
+	    limits->timeout == TR_NEVER && limits->max_age == TR_NEVER)
+		tr_log_warning("rule %s will never act, as it raises no alert; give it a "
+			       "threshold, a timeout or a max-age",
+			       rule->name);
+	return true;
 }
 
 static void add_values(struct tr_words *variables, const struct tr_rule *rule,

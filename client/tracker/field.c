@@ -123,8 +123,8 @@ static bool is_lttng_context(const char *name)
 	return false;
 }
 
-bool tr_field_find(const bt_event_class *event_class, const char *name, struct tr_field_path *path,
-		   struct tr_error *err)
+bool tr_field_find(const bt_event_class *event_class, const char *name, const char *hint,
+		   struct tr_field_path *path, struct tr_error *err)
 {
 	const char *event = bt_event_class_get_name(event_class);
 	struct tr_nearest nearest = { .wanted = name, .however_far = true };
@@ -150,6 +150,8 @@ bool tr_field_find(const bt_event_class *event_class, const char *name, struct t
 		tr_error_advise(err,
 				"LTTng records it after 'lttng add-context --userspace --type %s'",
 				name + done);
+	else if (hint)
+		tr_error_advise(err, "%s", hint);
 	tr_nearest_advise(&nearest, err);
 	return false;
 }

@@ -24,10 +24,11 @@ struct tr_field_path {
 
 /*
  * Searches the payload, the contexts and the packet's context, unless the name starts with
- * "fields.", "context." or "packet.". Further dots lead into structures.
+ * "fields.", "context." or "packet.". Further dots lead into structures. `hint`, unless it is NULL,
+ * is advice for when there is no such field.
  */
-bool tr_field_find(const bt_event_class *event_class, const char *name, struct tr_field_path *path,
-		   struct tr_error *err) TR_MUST_CHECK;
+bool tr_field_find(const bt_event_class *event_class, const char *name, const char *hint,
+		   struct tr_field_path *path, struct tr_error *err) TR_MUST_CHECK;
 
 void tr_field_add_to_key(const bt_event *event, const struct tr_field_path *path,
 			 struct tr_key *key);

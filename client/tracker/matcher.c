@@ -78,20 +78,29 @@ void tr_matcher_free(struct tr_matcher *matcher)
 	free(matcher);
 }
 
+/* People also guess at one option for both sides' names, as in id=request. */
+static const char *hint_for_key(const struct tr_match *match, const char *name)
+{
+	return match->kind == TR_SIDE_END || strpbrk(name, ":=")
+		       ? "--end-key gives the end's names for the key"
+		       : NULL;
+}
+
 static bool find_fields(const bt_event_class *class, struct tr_match *match, struct tr_error *err)
 {
 	const struct tr_side *side = match->side;
 
 	for (size_t i = 0; i < side->key.count; i++)
-		if (!tr_field_find(class, side->key.items[i], &match->key[i], err))
+		if (!tr_field_find(class, side->key.items[i],
+				   hint_for_key(match, side->key.items[i]), &match->key[i], err))
 			return false;
 	for (size_t i = 0; i < side->shown.count; i++)
-		if (!tr_field_find(class, side->shown.items[i], &match->shown[i], err))
+		if (!tr_field_find(class, side->shown.items[i], NULL, &match->shown[i], err))
 			return false;
 	for (size_t i = 0; i < side->test_count; i++) {
 		const struct tr_field_test *test = &side->tests[i];
 
-		if (!tr_field_find(class, test->field, &match->tests[i], err))
+		if (!tr_field_find(class, test->field, NULL, &match->tests[i], err))
 			return false;
 		if (match->tests[i].type < TR_FIELD_TEXT && !test->is_number)
 			return tr_fail(

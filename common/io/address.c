@@ -48,6 +48,11 @@ bool tr_address_parse(const char *text, uint16_t default_port, struct tr_address
 		return tr_fail(err, TR_FAULT_USAGE,
 			       "'%s' is not an address; write HOST, HOST:PORT or tcp://HOST:PORT",
 			       text);
+	/* The resolver would take the number for an IPv4 address, and 0 is one that people mean. */
+	if (!text[strspn(text, "0123456789")] && strcmp(text, "0") != 0)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "'%s' is a port without a host; write one like 127.0.0.1:%s", text,
+			       text);
 	if (strcmp(address->host, "*") == 0)
 		address->host[0] = '\0';
 	return true;

@@ -190,9 +190,12 @@ def test_mistakes(rig, trace):
     for options, status, words in [
         (["--threshold", "50"], 2, "--threshold: '50' is not a duration; write one with its unit, "
                                    "like 250us, 10ms or 2s"),
+        (["--metrics", "5381"], 2, "write one like 127.0.0.1:5381"),
         (["--exec", "./absent"], 2, "there is no program './absent'"),
         (["--rules", "rules.ini"], 2, "--rules does not go with --begin"),
         (["--key", "idd"], 1, "the event 'shop:begin' has no field 'idd'; did you mean 'id'"),
+        (["--key", "path"], 1, "--end-key gives the end's names"),
+        (["--key", "id=request"], 1, "--end-key gives the end's names"),
         (["--key", "vpid"], 1, "lttng add-context --userspace --type vpid"),
         (["--end", "shop:fail", "--end-key", "load"], 1, "'load' of 'shop:fail' is not an integer"),
         (["--begin-if", "id=one"], 1, "the field 'id' is an integer, and 'one' is not"),
@@ -201,3 +204,7 @@ def test_mistakes(rig, trace):
     result = run("--begin", "shop:begun")
     assert result.returncode == 1
     assert "has no event 'shop:begun'; did you mean 'shop:begin'" in result.stderr
+    assert "rule latency will never act" in run("--exec", "true").stderr
+    (rig.host.dir / "trace").mkdir()
+    result = rig.run("tracerelay", "track", "trace", *SHOP_RULE, "--state", "nowhere", check=False)
+    assert result.returncode == 1 and "write ./trace" in result.stderr
