@@ -34,7 +34,7 @@ static const char *status_of(const struct tr_target *target)
 		[TR_UNREADABLE] = "unknown",
 	};
 
-	if (target->condition != TR_ANSWERING)
+	if (!target->sample || target->condition != TR_ANSWERING)
 		return names[target->condition];
 	if (target->sample->state != TRACERELAY__COUNTERS__STATE__RUNNING)
 		return "stopping";
