@@ -21,7 +21,8 @@ static void check_identity(struct tr_preflight *preflight, const char *state)
 int tr_agent_check(const struct tr_agent_options *options)
 {
 	struct tr_port live = options->live;
-	const struct tr_port *ports[] = { &options->control, &options->data, &live };
+	const struct tr_port *ports[] = { &options->control, &options->data, &live,
+					  &options->metrics };
 	struct tr_preflight preflight = { 0 };
 
 	/* The agent starts without the default live port, and without the default rings. */

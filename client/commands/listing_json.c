@@ -115,6 +115,7 @@ static void set_times(json_t *json, int64_t begin_ns, int64_t end_ns)
 
 json_t *tr_session_to_json(const Tracerelay__ListedSession *session)
 {
+	static const char *const archived[] = { "nothing", "partly", "wholly", "only" };
 	static const char *const states[] = { "active", "detached", "ended", "cut-short",
 					      "continued" };
 	static const char *const formats[] = { "ctf-1.8", "ctf-2" };
@@ -128,6 +129,8 @@ json_t *tr_session_to_json(const Tracerelay__ListedSession *session)
 	json_object_set_new(json, "state", NAME_OF(states, session->state));
 	json_object_set_new(json, "pinned", json_boolean(session->pinned));
 	json_object_set_new(json, "held", json_boolean(session->held));
+	json_object_set_new(json, "archived", NAME_OF(archived, session->archived));
+	json_object_set_new(json, "archived_bytes", count_to_json(session->archived_bytes));
 	json_object_set_new(json, "id", id_to_json(session->key->id));
 	json_object_set_new(json, "predecessor", id_to_json(session->predecessor));
 	json_object_set_new(json, "run",

@@ -73,7 +73,11 @@ static char *name_cell(const json_t *session)
 
 static char *state_cell(const json_t *session)
 {
-	return tr_format("%s%s%s", tr_json_text(session, "state"),
+	const char *archived = tr_json_text(session, "archived");
+
+	return tr_format("%s%s%s%s%s", tr_json_text(session, "state"),
+			 strcmp(archived, "wholly") == 0 ? ",archived" : "",
+			 strcmp(archived, "only") == 0 ? ",archive-only" : "",
 			 json_is_true(json_object_get(session, "held")) ? ",held" : "",
 			 json_is_true(json_object_get(session, "pinned")) ? ",pinned" : "");
 }

@@ -3,6 +3,7 @@
 #include "client/commands/commands.h"
 #include "client/commands/listing_json.h"
 #include "client/commands/output.h"
+#include "client/commands/runs.h"
 #include "common/base/log.h"
 #include "common/base/units.h"
 #include "common/io/state.h"
@@ -21,27 +22,56 @@ struct order {
 	const char *pattern;
 	bool all;
 	bool force;
+	bool purge;
 	bool json;
 };
 
-static bool ask_relay(const struct order *order, Tracerelay__SessionKey *key, struct tr_error *err)
+static bool ask_relay(const struct order *order, const Tracerelay__ListedSession *session,
+		      struct tr_error *err)
 {
 	Tracerelay__RemoveSession remove = TRACERELAY__REMOVE_SESSION__INIT;
 	Tracerelay__PinSession pin = TRACERELAY__PIN_SESSION__INIT;
 	Tracerelay__Message request = TR_MESSAGE(PIN_SESSION, pin_session, &pin);
 
-	remove.session = pin.session = key;
-	remove.force = order->force;
+	remove.session = pin.session = session->key;
+	/* Its own relay may not know that its agent has moved on. */
+	remove.force = order->force || tr_listed_is_continued(session);
+	remove.purge = order->purge;
 	pin.pinned = order->action == PIN;
 	if (order->action == REMOVE)
 		request = (Tracerelay__Message)TR_MESSAGE(REMOVE_SESSION, remove_session, &remove);
-	Tracerelay__Message *reply = tr_call_relay(
-		order->state,
-		(struct tr_call){ .request = &request, .expected = TRACERELAY__MESSAGE__BODY_DONE },
-		err);
+	Tracerelay__Message *reply =
+		tr_call_relay(order->state,
+			      (struct tr_call){ .request = &request,
+						.expected = TRACERELAY__MESSAGE__BODY_DONE,
+						.store = tr_listed_store(session) },
+			      err);
 	bool done = reply != NULL;
 	tr_message_free(reply);
 	return done;
+}
+
+/* The relay of the last part will refuse, and the run should then stay whole. */
+static bool check_run(const struct order *order, const Tracerelay__ListedSession *last,
+		      const Tracerelay__ListedSession *session, struct tr_error *err)
+{
+	bool runs = last->state == TRACERELAY__LISTED_SESSION__STATE__ACTIVE ||
+		    last->state == TRACERELAY__LISTED_SESSION__STATE__DETACHED;
+
+	return order->action != REMOVE || order->force || last == session || !runs ||
+	       tr_fail(err, TR_FAULT_USAGE,
+		       "it goes on in a successor that has not ended; add --force to delete both");
+}
+
+static const char *fate_of_copy(const struct order *order, const Tracerelay__ListedSession *session)
+{
+	if (order->action != REMOVE ||
+	    session->archived == TRACERELAY__LISTED_SESSION__ARCHIVED__NOTHING)
+		return "";
+	if (session->archived == TRACERELAY__LISTED_SESSION__ARCHIVED__ONLY)
+		return " from the archive";
+	return order->purge ? ", and its copy in the archive"
+			    : " from the disk; what the archive has of it stays, until --purge";
 }
 
 static int carry_out(const struct order *order, const struct tr_selection *selection)
@@ -53,7 +83,8 @@ static int carry_out(const struct order *order, const struct tr_selection *selec
 
 	for (size_t i = 0; i < selection->count; i++) {
 		Tracerelay__ListedSession *session = selection->sessions[i];
-		if (!ask_relay(order, session->key, &err)) {
+		if (!check_run(order, tr_run_last_part(selection, session), session, &err) ||
+		    !ask_relay(order, session, &err)) {
 			tr_log_error("%s: %s", session->directory, err.text);
 			json_array_append_new(failures,
 					      json_pack("{soso}", "session",
@@ -64,8 +95,9 @@ static int carry_out(const struct order *order, const struct tr_selection *selec
 		session->pinned = order->action == PIN;
 		json_array_append_new(done, tr_session_to_json(session));
 		if (!order->json)
-			printf("%s %s (%s).\n", verbs[order->action],
-			       tr_show(session->directory).text, tr_size_text(session->bytes).text);
+			printf("%s %s (%s)%s.\n", verbs[order->action],
+			       tr_show(session->directory).text, tr_size_text(session->bytes).text,
+			       fate_of_copy(order, session));
 	}
 	int status = json_array_size(failures) > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 	json_t *outcome = json_pack("{soso}", "sessions", done, "failures", failures);
@@ -74,6 +106,15 @@ static int carry_out(const struct order *order, const struct tr_selection *selec
 	else
 		json_decref(outcome);
 	return status;
+}
+
+static size_t count_runs(const struct tr_selection *selection)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < selection->count; i++)
+		count += !tr_listed_is_continued(selection->sessions[i]);
+	return count;
 }
 
 static int run(const struct order *order)
@@ -87,11 +128,11 @@ static int run(const struct order *order)
 	} else if (selection.count == 0) {
 		tr_select_explain(order->state, order->pattern, &err);
 		status = tr_command_fail(&err);
-	} else if (order->action == REMOVE && selection.count > 1 && !order->all) {
+	} else if (order->action == REMOVE && count_runs(&selection) > 1 && !order->all) {
 		tr_log_error(
 			"%zu sessions match, as `tracerelay ls` shows; name one, as in %s, or add "
 			"--all",
-			selection.count, selection.sessions[0]->directory);
+			count_runs(&selection), selection.sessions[0]->directory);
 	} else {
 		if (order->action == PIN && !order->all)
 			tr_selection_keep_newest(&selection);
@@ -118,6 +159,7 @@ int tr_rm_command(int argc, char **argv)
 		  .flag = &order.all },
 		{ "force", 0, NULL, "also if it has not ended; what it still sends is dropped",
 		  .flag = &order.force },
+		{ "purge", 0, NULL, "also delete its copy in the archive", .flag = &order.purge },
 		TR_JSON_OPTION(&order.json),
 		TR_STATE_OPTION(&order.state),
 		{ 0 },
@@ -126,7 +168,7 @@ int tr_rm_command(int argc, char **argv)
 		.command = "tracerelay rm",
 		.description =
 			"Deletes a session from the relay's disk. Files that the relay did not\n"
-			"write stay. It needs the admin role.",
+			"write stay, and so does a copy in the archive. It needs the admin role.",
 		.options = options,
 		.section = "rm",
 	};

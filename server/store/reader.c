@@ -146,25 +146,6 @@ static struct place find_metadata(struct tr_catalog *catalog, const struct tr_st
 	return place;
 }
 
-/* Leaves only the text, and returns its size. Bytes that are not in packets are text already. */
-static size_t strip_packets(uint8_t *bytes, size_t size)
-{
-	struct tr_metadata_packet packet;
-	size_t text_size = 0;
-	size_t at = 0;
-
-	while (tr_metadata_packet_parse((struct tr_bytes){ bytes + at, size - at }, &packet) ==
-		       TR_METADATA_PACKET &&
-	       packet.content_size <= size - at) {
-		size_t length = packet.content_size - TR_METADATA_HEADER_SIZE;
-
-		memmove(bytes + text_size, bytes + at + TR_METADATA_HEADER_SIZE, length);
-		text_size += length;
-		at += TR_MIN(packet.packet_size, size - at);
-	}
-	return at > 0 ? text_size : size;
-}
-
 /* Replaces `text` if the file has more. */
 static bool load_if_longer(int output_fd, const struct place *place, struct tr_buffer *text,
 			   struct tr_error *err)
@@ -184,7 +165,7 @@ static bool load_if_longer(int output_fd, const struct place *place, struct tr_b
 	bool read = tr_fs_read(fd, place->data_path, 0, bytes, size, err);
 
 	tr_fs_close(fd);
-	tr_buffer_commit(&loaded, read ? strip_packets(bytes, size) : 0);
+	tr_buffer_commit(&loaded, read ? tr_metadata_strip_packets(bytes, size) : 0);
 	if (tr_buffer_size(&loaded) > tr_buffer_size(text)) {
 		tr_buffer_free(text);
 		*text = loaded;
