@@ -27,10 +27,13 @@ function showLink() {
 	const isOurs = error instanceof DashboardError;
 	const title = isOurs ? "The dashboard has stopped." : "The relay cannot be read.";
 	const since = last ? ` Shown as of ${format.moment(new Date(last.time * 1000))}.` : "";
+	const away = (listing && !error && listing.relays || []).filter((each) => !each.up);
 
 	element("link").className = `state ${error ? "cut-short" : listing ? "active" : ""}`;
 	update(element("link"), error ? "Not connected" : listing ? "Connected" : "Connecting");
-	update(element("trouble"), error !== null && failure(title + since, error));
+	update(element("trouble"), error !== null && failure(title + since, error),
+		...away.map((each) => failure(
+			`The relay ${each.relay} is away, so its sessions are left out.`, each.error)));
 	document.body.classList.toggle("stale", error !== null);
 }
 

@@ -46,7 +46,8 @@ function heading(session) {
 			h("p", { class: "facts" }, stateBadge(session.state), h("span", {}, modeOf(session)),
 				h("span", {}, session.format.replace("ctf-", "CTF ")),
 				h("span", {}, `started ${format.moment(new Date(session.received_at))}`),
-				h("span", { class: "optional" }, session.directory))),
+				h("span", { class: "optional" }, session.directory),
+				session.relay !== null && h("span", {}, `on ${session.relay}`))),
 		h("div", { class: "tools", role: "group", "aria-label": "Download" },
 			h("span", { class: "faint" }, "Download"), ...downloads),
 	];

@@ -17,7 +17,8 @@
  * @typedef {Figures & {name: string, streams: Stream[]}} Channel
  * @typedef {Figures & {directory: string, kind: string, channels: Channel[]}} BufferSet
  * @typedef {Figures & SessionFields} Session
- * @typedef {{hosts: Host[], sessions: Session[]}} Listing
+ * @typedef {{relay: string, up: boolean, error: ?string}} Relay
+ * @typedef {{hosts: Host[], sessions: Session[], relays?: Relay[]}} Listing
  */
 
 /**
@@ -27,7 +28,8 @@
  * @property {string} name
  * @property {?string} snapshot
  * @property {string} directory
- * @property {"active" | "detached" | "ended" | "cut-short"} state
+ * @property {"active" | "detached" | "ended" | "cut-short" | "continued"} state
+ * @property {?string} relay
  * @property {string} format
  * @property {?number} live_period_us
  * @property {string} received_at
