@@ -35,8 +35,8 @@ static void encode_session(const struct tr_session_opened *session, struct tr_re
 	body->clock = session->clock.boot != 0 ? &out->clock : NULL;
 	body->takeovers = session->takeovers;
 	if (session->takeovers > 0)
-		body->run =
-			(ProtobufCBinaryData){ sizeof(session->run), (uint8_t *)session->run.bytes };
+		body->run = (ProtobufCBinaryData){ sizeof(session->run),
+						   (uint8_t *)session->run.bytes };
 	if (session->has_predecessor)
 		body->predecessor = (ProtobufCBinaryData){ sizeof(session->predecessor),
 							   (uint8_t *)session->predecessor.bytes };

@@ -2,6 +2,7 @@
 
 #include "client/commands/listing_json.h"
 #include "client/commands/output.h"
+#include "client/commands/table.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
@@ -12,13 +13,6 @@
 #include <string.h>
 
 #define SECONDS_LENGTH ((int)sizeof("2030-01-31T23:59:59") - 1)
-#define MAX_COLUMNS 11
-
-struct column {
-	const char *title;
-	char *(*cell)(const json_t *row); /* to free */
-	bool is_number;
-};
 
 static const char *plural(uint64_t count)
 {
@@ -161,36 +155,6 @@ static void print_cell(const char *before, char *cell, const char *after)
 {
 	printf("%s%s%s", before, cell, after);
 	free(cell);
-}
-
-/* The titles, if `row` is NULL. */
-static void print_row(const struct column *columns, const int *widths, const json_t *row)
-{
-	for (size_t i = 0; columns[i].title; i++) {
-		char *cell = row ? columns[i].cell(row) : tr_strdup(columns[i].title);
-		if (columns[i + 1].title)
-			printf("%*s  ", columns[i].is_number ? widths[i] : -widths[i], cell);
-		else
-			puts(cell);
-		free(cell);
-	}
-}
-
-static void print_table(const struct column *columns, const json_t *rows)
-{
-	int widths[MAX_COLUMNS] = { 0 };
-
-	for (size_t i = 0; columns[i].title; i++) {
-		widths[i] = (int)strlen(columns[i].title);
-		for (size_t j = 0; j < json_array_size(rows); j++) {
-			char *cell = columns[i].cell(json_array_get(rows, j));
-			widths[i] = TR_MAX(widths[i], (int)strlen(cell));
-			free(cell);
-		}
-	}
-	print_row(columns, widths, NULL);
-	for (size_t i = 0; i < json_array_size(rows); i++)
-		print_row(columns, widths, json_array_get(rows, i));
 }
 
 /* Only those that have something to say. */
@@ -345,13 +309,13 @@ static void print_details(const json_t *session)
 
 void tr_listing_print(const json_t *document)
 {
-	static const struct column host_columns[MAX_COLUMNS + 1] = {
+	static const struct tr_column host_columns[] = {
 		{ "HOST", host_cell, false },	 { "LINK", link_cell, false },
 		{ "ACTIVE", active_cell, true }, { "SIZE", size_cell, true },
 		{ "RATE", rate_cell, true },	 { "LAG", lag_cell, true },
-		{ "CLOCK", clock_cell, false },
+		{ "CLOCK", clock_cell, false },	 { 0 },
 	};
-	struct column session_columns[MAX_COLUMNS + 1] = {
+	struct tr_column session_columns[] = {
 		{ "HOST", host_cell, false },
 		{ "SESSION", name_cell, false },
 		{ "STATE", state_cell, false },
@@ -363,16 +327,17 @@ void tr_listing_print(const json_t *document)
 		{ "DISCARDED", discarded_cell, false },
 		{ "GAPS", gaps_cell, false },
 		{ json_object_get(document, "relays") ? "RELAY" : NULL, relay_cell, false },
+		{ 0 },
 	};
 	const json_t *hosts = json_object_get(document, "hosts");
 	const json_t *sessions = json_object_get(document, "sessions");
 
 	if (json_array_size(hosts) > 0) {
-		print_table(host_columns, hosts);
+		tr_print_table(host_columns, hosts);
 		putchar('\n');
 	}
 	if (json_array_size(sessions) > 0)
-		print_table(session_columns, sessions);
+		tr_print_table(session_columns, sessions);
 	for (size_t i = 0; i < json_array_size(sessions); i++)
 		print_details(json_array_get(sessions, i));
 }
