@@ -3,6 +3,7 @@
 #include "client/viewer/decoder.h"
 #include "client/viewer/remote_state.h"
 #include "common/base/log.h"
+#include "common/io/fs.h"
 
 #include <errno.h>
 #include <string.h>
@@ -56,9 +57,11 @@ static bool pick(struct tr_remote *remote, const struct tr_selection *selection,
 	bool readable = tr_listed_format(session) != TR_CTF_2 || tr_decoder_check_ctf_2(label, err);
 
 	if (readable && cannot_be_followed(session) && reach != TR_REACH_STORED)
-		tr_log_warning("%s is not a live session, so only what it has stored is read; "
-			       "use `lttng create --live` to follow one",
-			       label);
+		tr_log_warning(
+			"%s is not a live session, so only what it has stored is read, which "
+			"may be nothing before `lttng stop` or `lttng rotate`; use "
+			"`lttng create --live` to follow one",
+			label);
 	free(label);
 	if (!tr_listed_is_running(session) || cannot_be_followed(session))
 		reach = TR_REACH_STORED;
@@ -123,6 +126,20 @@ static bool pick_matches(struct tr_remote *remote, const struct tr_selection *se
 	return true;
 }
 
+static void explain_no_match(const struct tr_event_query *query, const char *pattern,
+			     struct tr_error *err)
+{
+	struct tr_error why;
+
+	tr_select_explain(query->state, pattern, &why);
+	if (why.fault == TR_FAULT_USAGE && tr_fs_exists(AT_FDCWD, pattern))
+		tr_error_set(err, why.fault, "%s (for the folder, write ./%s)", why.text, pattern);
+	else if (why.fault == TR_FAULT_USAGE && query->reach != TR_REACH_STORED)
+		tr_error_set(err, why.fault, "%s (--wait waits for it to begin)", why.text);
+	else
+		*err = why;
+}
+
 static bool check_matches(const struct tr_remote *remote, const char *pattern,
 			  const struct tr_selection *selection, struct tr_error *err)
 {
@@ -132,7 +149,7 @@ static bool check_matches(const struct tr_remote *remote, const char *pattern,
 	if (remote->query.wait)
 		return true;
 	if (selection->count == 0) {
-		tr_select_explain(remote->query.state, pattern, err);
+		explain_no_match(&remote->query, pattern, err);
 		return false;
 	}
 	tr_error_set(err, TR_FAULT_USAGE,
