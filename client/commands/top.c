@@ -1,3 +1,4 @@
+#include "client/commands/call.h"
 #include "client/commands/commands.h"
 #include "client/commands/output.h"
 #include "client/top/report.h"
@@ -18,7 +19,8 @@ struct top {
 	bool once;
 	bool json;
 	uint64_t interval_ms;
-	struct tr_target targets[2];
+	struct tr_sites sites;
+	struct tr_target *targets;
 	size_t count;
 };
 
@@ -28,11 +30,16 @@ static void find_targets(struct top *top, const char *state)
 
 	for (size_t i = 0; i < TR_COUNT(programs) && !top->remote; i++)
 		if (tr_target_has_page(state, programs[i]))
-			top->targets[top->count++] =
-				(struct tr_target){ programs[i], state, .has_page = true };
-	if (top->count == 0)
-		top->targets[top->count++] =
-			(struct tr_target){ TR_RELAY, state, .over_tls = top->remote };
+			TR_APPEND(top->targets, top->count,
+				  (struct tr_target){ programs[i], state, .has_page = true });
+	if (top->count > 0)
+		return;
+	top->sites = tr_call_survey(state);
+	for (size_t i = 0; i < TR_MAX(top->sites.count, 1); i++)
+		TR_APPEND(top->targets, top->count,
+			  (struct tr_target){ TR_RELAY, state, .over_tls = top->remote,
+					      .site = top->sites.count > 0 ? &top->sites.items[i]
+									   : NULL });
 }
 
 static void refresh(struct top *top)
@@ -160,5 +167,7 @@ int tr_top_command(int argc, char **argv)
 	status = run(&top);
 	for (size_t i = 0; i < top.count; i++)
 		tr_target_release(&top.targets[i]);
+	free(top.targets);
+	tr_sites_free(&top.sites);
 	return status;
 }

@@ -1,6 +1,7 @@
 /* A sample may be forged, so any number can be anything, and any list is cut to its limit. */
 #include "client/top/report.h"
 
+#include "client/commands/call.h"
 #include "client/commands/output.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
@@ -146,6 +147,8 @@ json_t *tr_target_to_json(const struct tr_target *target)
 				 "problem", tr_text_to_json(answers || !sample ? problem : ""),
 				 "pid", target->pid > 0 ? json_integer(target->pid) : json_null());
 
+	json_object_set_new(json, "address",
+			    tr_text_to_json(target->site ? target->site->label.text : ""));
 	if (!sample)
 		return json;
 	json_object_set_new(json, "software", tr_text_to_json(sample->software));

@@ -62,7 +62,7 @@ static tr_sample *ask_relay(struct tr_target *target)
 	Tracerelay__ReadCounters body = TRACERELAY__READ_COUNTERS__INIT;
 	Tracerelay__Message request = TR_MESSAGE(READ_COUNTERS, read_counters, &body);
 	struct tr_call call = { &request, TRACERELAY__MESSAGE__BODY_COUNTERS,
-				.timeout_ms = CALL_PATIENCE_MS };
+				.timeout_ms = CALL_PATIENCE_MS, .site = target->site };
 	Tracerelay__Message *reply =
 		target->over_tls ? tr_call_joined_relay(target->state, call, &target->failure)
 				 : tr_call_relay(target->state, call, &target->failure);

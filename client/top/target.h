@@ -14,12 +14,13 @@ enum tr_condition {
 	TR_UNREADABLE, /* there is no sample, and `failure` says why */
 };
 
-/* Its owner sets the first four fields, and zeroes the rest. */
+/* Its owner sets the first five fields, and zeroes the rest. */
 struct tr_target {
 	enum tr_program program;
 	const char *state;
 	bool has_page;
-	bool over_tls; /* without a page: even if a relay runs in the folder */
+	bool over_tls;		    /* without a page: even if a relay runs in the folder */
+	const struct tr_site *site; /* one of several relays, or NULL */
 
 	enum tr_condition condition;
 	pid_t pid; /* or 0 */

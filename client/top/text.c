@@ -95,14 +95,15 @@ static void print_heading(const json_t *daemon)
 {
 	const char *status = tr_json_text(daemon, "status");
 	const char *problem = tr_json_text(daemon, "problem");
+	const char *address = tr_json_text(daemon, "address");
 	bool has_sample = json_object_get(daemon, "figures") != NULL;
 
+	printf("The %s%s%s ", tr_json_text(daemon, "program"), *address ? " at " : "", address);
 	if (!has_sample) {
-		printf("The %s cannot be seen: %s\n", tr_json_text(daemon, "program"), problem);
+		printf("cannot be seen: %s\n", problem);
 		return;
 	}
-	printf("The %s is %s (%s", tr_json_text(daemon, "program"), status,
-	       tr_json_text(daemon, "software"));
+	printf("is %s (%s", status, tr_json_text(daemon, "software"));
 	if (tr_json_count(daemon, "pid") > 0)
 		printf(", process %" PRIu64, tr_json_count(daemon, "pid"));
 	if (explain(status))
