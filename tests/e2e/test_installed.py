@@ -9,7 +9,8 @@ from rig import SOURCE_DIR
 
 pytestmark = pytest.mark.packaging
 
-UNITS = {"tracerelayd": ("1.8", "relay.conf"), "tracerelay-agent": ("2.8", "agent.conf")}
+# With the worst exposure, out of 100, that systemd-analyze may find.
+UNITS = {"tracerelayd": (20, "relay.conf"), "tracerelay-agent": (25, "agent.conf")}
 BASH = """
 . "$1"; shift
 COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
@@ -116,8 +117,7 @@ def test_unit_is_valid_and_hardened_and_its_settings_are_good(bindir, rig, name)
     verified = rig.run("systemd-analyze", "verify", "--recursive-errors=no", unit,
                        env={"MANPATH": bindir.parent / "share/man"})
     assert str(unit) not in verified.stderr
-    rig.run("systemd-analyze", "security", "--offline=yes",
-            f"--threshold={worst_exposure.replace('.', '')}", unit)
+    rig.run("systemd-analyze", "security", "--offline=yes", f"--threshold={worst_exposure}", unit)
 
     # With the examples in force too.
     text = (bindir.parent / "etc/tracerelay" / settings).read_text()

@@ -89,6 +89,7 @@ def test_relay_alone_needs_no_viewer_library_and_reloads(system):
     assert show(system, "tracerelayd", "ActiveState") == "active"
     assert_confined(system, "tracerelayd", 0)
     system.run("tracerelay", "invite", "web1", "--role", "tracer")
+    assert "relay" in system.run("tracerelay", "top", "--once").stdout
     assert "tracerelay-viewer" in system.run("tracerelay", "watch", "x", check=False).stderr
 
     pid = show(system, "tracerelayd", "MainPID")
