@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import select
 import signal
@@ -10,6 +11,7 @@ import termios
 
 import pytest
 
+from fleet_rig import Fleet
 from monitoring import report, top
 from rig.member import Member, failure
 from rig.producer import Producer
@@ -52,6 +54,16 @@ def test_shows_a_running_session_here_and_from_afar(rig):
         seen = report(limited)
         assert (len(seen["sessions"]), seen["figures"], seen["loops"]) == (count, {}, [])
     ticker.stop()
+
+
+def test_shows_each_relay_of_a_fleet(rig):
+    with contextlib.ExitStack() as cleanup:
+        fleet = Fleet(rig, cleanup, 3)
+        fleet.relays[1].kill()
+        daemons = json.loads(top(fleet.admin, "--json", check=True).stdout)["daemons"]
+        assert {daemon["address"]: daemon["status"] for daemon in daemons} == {
+            relay.label: "running" if relay.process else "unknown" for relay in fleet.relays}
+        assert f"The relay at {fleet.relays[1].label} cannot be seen: " in top(fleet.admin).stdout
 
 
 @pytest.mark.parametrize("program", ["relay", "agent"])
