@@ -126,7 +126,7 @@ static bool try_chore(struct tr_archive *archive, const struct tr_chore *chore,
 static void do_chore(struct tr_archive *archive, struct tr_chore *chore)
 {
 	struct tr_session *session = chore->session;
-	bool was_condemned = session->custody.condemned;
+	bool was_listed = !session->forgotten;
 	struct tr_error err;
 	bool done = try_chore(archive, chore, &err);
 
@@ -135,7 +135,7 @@ static void do_chore(struct tr_archive *archive, struct tr_chore *chore)
 		chore->failures = 0;
 		if (!session->forgotten)
 			note_success(archive);
-	} else if (!archive->interrupted && session->custody.condemned == was_condemned) {
+	} else if (!archive->interrupted && !(was_listed && session->custody.condemned)) {
 		note_failure(archive, chore, &err);
 	}
 	tr_backlog_review(&archive->backlog, chore);

@@ -237,7 +237,7 @@ static bool parse_root(const json_t *root, struct tr_manifest *manifest, struct 
 	return true;
 }
 
-/* A real manifest has 60 bytes for each object or array. Empty ones would swell a hundredfold. */
+/* A real manifest is mostly text. One of empty objects would swell a hundredfold in memory. */
 static bool is_mostly_brackets(struct tr_bytes text)
 {
 	size_t count = 0;

@@ -84,11 +84,8 @@ static void take_out(struct entry *entry, struct tr_lot lot)
 		entry->totals.packets -= shelved->packets;
 	}
 	free(shelved);
-	if (lot.is_chunk)
-		return;
-	entry->rest = NULL;
-	entry->ended = false;
-	entry->left_at_ns = 0;
+	if (!lot.is_chunk)
+		entry->rest = NULL;
 }
 
 static void put_in(struct entry *entry, const struct tr_manifest *manifest)
@@ -102,11 +99,13 @@ static void put_in(struct entry *entry, const struct tr_manifest *manifest)
 		entry->totals = manifest->totals;
 	entry->totals.bytes = before.bytes + shelved->bytes;
 	entry->totals.packets = before.packets + shelved->packets;
-	entry->ended |= manifest->ended;
-	if (manifest->lot.is_chunk)
+	if (manifest->lot.is_chunk) {
 		tr_map_set(&entry->chunks, manifest->lot.chunk, shelved);
-	else
-		entry->rest = shelved;
+		return;
+	}
+	entry->rest = shelved;
+	entry->ended = manifest->ended;
+	entry->left_at_ns = 0;
 }
 
 void tr_shelf_add(struct tr_shelf *shelf, const struct tr_manifest *manifest)
@@ -130,6 +129,9 @@ void tr_shelf_remove(struct tr_shelf *shelf, struct tr_lot lot)
 	struct entry *entry = tr_map_get(&shelf->entries, lot.tag);
 	if (entry) {
 		take_out(entry, lot);
+		/* Its rest no longer vouches for all of it. */
+		entry->ended = false;
+		entry->left_at_ns = 0;
 		publish(entry);
 		if (!entry->rest && entry->chunks.count == 0)
 			free_entry(shelf, tr_map_remove(&shelf->entries, lot.tag));

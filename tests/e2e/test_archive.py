@@ -1,0 +1,352 @@
+"""--archive, against SeaweedFS. It is slow to start, so each test takes it through several steps."""
+
+import json
+import random
+import re
+import shutil
+import ssl
+import threading
+import time
+
+import pytest
+
+from pull_rig import ARCHIVE, Script, files_in, pull
+from rig import assert_ticks
+from rig.certificates import Authority
+from rig.member import Member, failure
+from rig.producer import Producer
+from rig.trace import read_ticks
+from rig.wait import DEADLINE, wait_for
+from s3_rig import BUCKET, KEY_ID, SECRET, Proxy, Seaweed
+
+KIB, MIB = 2**10, 2**20
+TICKS_PER_MIB = 23000
+PART = 8 * MIB
+
+
+@pytest.fixture
+def s3(rig):
+    return Seaweed(rig)
+
+
+@pytest.fixture
+def proxy(rig, s3):
+    proxy = Proxy(rig.free_port(), s3.port)
+    yield proxy
+    proxy.close()
+
+
+def options(server, bucket=BUCKET):
+    return ["--archive", f"s3://{bucket}/lab", "--archive-endpoint",
+            f"http://127.0.0.1:{server.port}"]
+
+
+def archiving(rig, server, *more, **settings):
+    rig.host.env.update(AWS_ACCESS_KEY_ID=KEY_ID, AWS_SECRET_ACCESS_KEY=SECRET)
+    return rig.relay(*options(server), *more, **settings)
+
+
+def store(relay, name, size):
+    """Stores a session of random bytes through the plain ports. Returns its files."""
+    producer = Producer(relay.lttng_ports, session_id=time.monotonic_ns())
+    producer.create_session(name, "plain")
+    producer.create_chunk(0)
+    stream = producer.add_stream("ust/uid/0/64-bit", "c_0")
+    producer.streams_sent()
+    for at in range(0, size, MIB):
+        producer.packet(stream, random.randbytes(min(MIB, size - at)))
+    producer.close_stream(stream)
+    producer.archive_chunk(0)
+    producer.close()
+    wait_for(lambda: [session["state"] for session in relay.sessions(f"{name[:3]}*")] == ["ended"],
+             "its end")
+    return files_in(next(relay.output.glob(f"plain/{name[:3]}*")))
+
+
+def wait_until_archived(relay, name, how="wholly"):
+    return wait_for(lambda: next((session for session in relay.sessions(name)
+                                  if session["archived"] == how), None), f"{name}: {how} archived")
+
+
+def folder_of(s3, name, relay_name="web1"):
+    folder, = {re.match(r"(.*?\.[0-9a-f]{16}/)", key)[1]
+               for key in s3.keys(f"lab/{relay_name}/traces/") if f"/{name}" in key}
+    return folder
+
+
+def pulled(client, output, name):
+    report = pull(client, output, session=name)
+    assert report["missing_files"] == report["dropped_files"] == 0
+    return files_in(output / report["path"])
+
+
+@pytest.mark.long
+def test_a_trace_outlives_retention_a_restart_and_the_disk(rig, s3):
+    relay = archiving(rig, s3, "--max-size", "1M")
+    viewer = Member.enrol(relay, "laptop", "viewer")
+    tracer = rig.tracer()
+    session = tracer.session(rig.agent(relay).url)
+    count = TICKS_PER_MIB * 2 // 5
+    for tag in "abcd":
+        tracer.emit(count, tag)
+        tracer.lttng("rotate")
+    wait_for(lambda: relay.log.count("deleting its archived chunk") >= 2
+             and len(list(relay.output.glob("*/*/archives/*"))) == 2, "two chunks to go")
+
+    def assert_all_is_pulled(name):
+        pull(viewer, rig.dir / name)
+        ticks = {}
+        for chunk in (rig.dir / name).glob("*/*/archives/*"):
+            ticks |= read_ticks(chunk)
+        assert_ticks(ticks, dict.fromkeys("abcd", count))
+        return files_in(next((rig.dir / name).glob("*/*")))
+
+    assert_all_is_pulled("running")
+    assert relay.sessions()[0]["archived"] == "partly"
+    session.destroy()
+    ended = wait_until_archived(relay, "test")
+    assert ended["archived_bytes"] > ended["bytes"]
+    files = assert_all_is_pulled("ended")
+    assert s3.files(folder_of(s3, "test")) == files
+    manifest, = (key for key in s3.keys("lab/web1/manifests/") if key.endswith("session.json"))
+    assert json.loads(s3.ask("GET", manifest))["version"] == 1
+
+    relay.stop()
+    relay.options += ["--max-age", "1ms"]
+    relay.start()
+    archived = wait_until_archived(relay, "test", "only")
+    assert archived["bytes"] == ended["archived_bytes"] and archived["state"] == "ended"
+    assert all(archived[field] == ended[field] for field in ("id", "directory", "begin_ns"))
+    assert "ended,archive-only" in viewer.command("ls").stdout
+    watch = viewer.command("watch", "test", check=False)
+    assert watch.returncode == 1 and "`tracerelay pull`" in watch.stderr
+    assert pull(viewer, rig.dir / "ended")["fetched_bytes"] == 0
+
+    relay.stop()
+    shutil.rmtree(relay.output)
+    relay.start()
+    assert wait_until_archived(relay, "test", "only")["packets"] == archived["packets"]
+    assert assert_all_is_pulled("lost") == files
+
+    s3.kill()
+    relay.stop()
+    relay.start()
+    assert relay.sessions()[0]["archived"] == "only"
+    assert "no answer from" in viewer.command("pull", "test", "-o", rig.dir / "down", "--retry",
+                                              "0", check=False).stderr
+
+
+class Stall:
+    """Holds the request for a part at the proxy, until it is released."""
+
+    def __init__(self, proxy, part):
+        self.part = part
+        self.reached, self.released = threading.Event(), threading.Event()
+        proxy.requests.clear()
+        proxy.meddle = self
+
+    def __call__(self, request):
+        if f"partNumber={self.part}&" in request.path and not self.released.is_set():
+            self.reached.set()
+            self.released.wait(DEADLINE)
+            raise ConnectionAbortedError
+
+    def wait(self):
+        assert self.reached.wait(DEADLINE)
+
+
+def parts_taken(proxy):
+    return [int(part[1]) for method, path, status in proxy.requests
+            if (part := re.search(r"partNumber=(\d+)", path)) and status == 200]
+
+
+@pytest.mark.packaging
+def test_uploads_go_on_after_either_side_is_killed(rig, s3, proxy):
+    relay = archiving(rig, proxy, plain=True)
+    stall = Stall(proxy, 3)
+    first = store(relay, "first", 2 * PART + MIB)
+    stall.wait()
+    relay.kill()
+    stall.released.set()
+    assert len(s3.unfinished_uploads()) == 1 and s3.keys("lab/web1/manifests/") == []
+    s3.ask("POST", "lab/web1/traces/web1/lost.0123456789abcdef/c_0", {"uploads": ""})
+    relay.options += ["--max-size", "20M"]
+    relay.start()
+    wait_until_archived(relay, "first")
+    assert parts_taken(proxy) == [1, 2, 3]
+    assert s3.files(folder_of(s3, "first")) == first
+
+    stall = Stall(proxy, 2)
+    second = store(relay, "second", PART + MIB)
+    stall.wait()
+    s3.kill()
+    stall.released.set()
+    wait_until_archived(relay, "first", "only")
+    relay.wait_for_log("cannot archive it, and will try again")
+    relay.stop()
+    relay.options += ["--max-size", "1M"]
+    relay.start()
+    Script(Member.enrol(relay, "web1"))
+    relay.wait_for_log("--max-size is reached and what could go is not yet in the archive")
+    assert relay.sessions("s")[0]["held"]
+    assert files_in(next(relay.output.glob("*/second-*"))) == second
+    s3.restart()
+    wait_until_archived(relay, "second", "only")
+    relay.wait_for_log("there is room again")
+    assert parts_taken(proxy) == [1, 2]
+    assert pulled(relay, rig.dir / "copy", "second") == second
+
+    stall = Stall(proxy, 2)
+    relay.stop()
+    relay.options += ["--max-size", "0"]
+    relay.start()
+    store(relay, "third", PART + MIB)
+    stall.wait()
+    relay.command("rm", "third")
+    stall.released.set()
+    wait_for(lambda: not s3.unfinished_uploads(), "the upload to be aborted")
+    assert relay.sessions("third") == [] and s3.keys("lab/web1/traces/plain/third") == []
+
+
+@pytest.mark.long
+def test_damage_is_caught_and_relays_share_a_prefix(rig, s3, proxy):
+    relay = archiving(rig, proxy, plain=True)
+    other = archiving(rig, s3, "--archive-name", "other", name="other", port=rig.free_port(),
+                      live_port=rig.free_port())
+    scripts = [Script(Member.enrol(relay, "web1"))]
+    shutil.rmtree(rig.host.dir / "web1-state")
+    scripts.append(Script(Member.enrol(other, "web1")))
+    for size, script in enumerate(scripts, 1):
+        script.write(size * KIB)
+        script.next_chunk(ARCHIVE)
+        script.write(KIB)
+        script.end()
+    for each, name in (relay, "web1"), (other, "other"):
+        directory = wait_until_archived(each, "s")["directory"]
+        assert s3.files(folder_of(s3, "s", name)) == files_in(each.output / directory)
+
+    # A byte is flipped on its way, and then an object is swapped before it is checked.
+    def flip(request):
+        if request.command == "PUT" and request.path.endswith("c_0"):
+            request.body = bytes([request.body[0] ^ 1]) + request.body[1:]
+            proxy.meddle = swap
+
+    def swap(request):
+        if "list-type" in request.path and (keys := s3.keys("lab/web1/traces/plain/odd")):
+            s3.ask("PUT", keys[0], body=bytes(64 * KIB))
+            proxy.meddle = lambda request: None
+
+    name = "odd +%=&<é>\\\t"
+    proxy.meddle = flip
+    files = store(relay, name, 64 * KIB)
+    wait_until_archived(relay, "odd*")
+    assert any(method == "PUT" and status == 400 for method, _, status in proxy.requests)
+    assert "does not hold the same bytes" in relay.log
+    assert s3.files(folder_of(s3, "odd")) == files
+
+    # As in a bucket with keys of its own, whose ETags are not MD5s.
+    proxy.amend = lambda request, body: re.sub(rb"<ETag>.*?</ETag>", b"<ETag>x</ETag>", body)
+    store(relay, "encrypted", KIB)
+    wait_until_archived(relay, "encrypted")
+    assert any(method == "GET" and status == 206 for method, _, status in proxy.requests)
+
+    assert "what the archive has of it stays" in relay.command("rm", "odd*").stdout
+    assert pulled(relay, rig.dir / "copy", "odd*") == files
+    folder = folder_of(s3, "odd")
+    s3.ask("PUT", s3.keys(folder)[0], body=bytes(64 * KIB))
+    assert "does not match its manifest" in relay.command(
+        "pull", "odd*", "-o", rig.dir / "damaged", check=False).stderr
+    assert "--purge" in failure(relay.command("rm", "odd*", check=False))
+    assert "only in the archive" in failure(relay.command("pin", "odd*", check=False))
+    assert "from the archive" in relay.command("rm", "odd*", "--purge").stdout
+    assert "and its copy in the archive" in relay.command("rm", "s", "--purge").stdout
+    assert [session["name"] for session in relay.sessions()] == ["encrypted"]
+    assert s3.keys(folder) == [] and len(s3.keys("lab/web1/manifests/")) == 2
+    assert len(s3.keys("lab/other/manifests/")) == 2
+    assert re.search(r"audit: plain/odd.*: deleted from the archive on request", relay.log)
+
+    # A chunk that was taken off the disk is still pulled. A manifest expires, and one is garbled.
+    session = relay.output / relay.sessions()[0]["directory"]
+    files = files_in(session)
+    shutil.rmtree(session / "archives")
+    assert pulled(relay, rig.dir / "copy", "encrypted") == files
+    other.command("rm", "s")
+    other.stop()
+    for key in s3.keys("lab/other/manifests/"):
+        s3.ask("DELETE", key)
+    s3.ask("PUT", "lab/other/manifests/0123456789abcdef/session.json", body=b'{"version": 2}')
+    del other.options[-2:]  # The output folder remembers the name.
+    other.start()
+    other.wait_for_log("it has format 2; upgrade tracerelayd")
+    wait_for(lambda: other.sessions() == [], "the expired session to go")
+
+    relay.stop()
+    keys = rig.host.dir / "keys"
+    relay.options = [*options(s3, "absent"), "--archive-credentials", keys]
+    for key_id, secret, words in [("WRONGKEYID", SECRET, "it does not know the access key"),
+                                  (KEY_ID, "wrong-secret", "the secret key is wrong"),
+                                  (KEY_ID, SECRET, "create the bucket")]:
+        keys.write_text(f"[default]\r\naws_access_key_id = {key_id}\r\n"
+                        f"aws_secret_access_key={secret}\r\n[more]\r\naws_access_key_id = no\r\n")
+        if not relay.process:
+            relay.start()
+        relay.wait_for_log(words)
+        assert key_id not in relay.log and secret not in relay.log
+
+
+def test_replies_that_are_not_s3s(rig):
+    page = b"<ListBucketResult><IsTruncated>true</IsTruncated>%s</ListBucketResult>"
+    replies = {
+        "that is not how S3 answers": (404, b"<html>nginx</html>"),
+        "sent no valid ListBucketResult": (200, b"<a>" * 100000),
+        "no valid marker of its next page": (200, page % b""),
+        "a reply over the limit": (200, bytes(5 * MIB)),
+        "403 AccessDenied ([withheld])": (
+            403, b"<Error><Code>AccessDenied</Code><Message>%s</Message></Error>"
+            % KEY_ID.encode()),
+        "answered a GET with 307": (307, b""),
+    }
+    server = Proxy(rig.free_port(), None)
+    relay = archiving(rig, server, start=False)
+    try:
+        for words, reply in replies.items():
+            server.meddle = lambda request, reply=reply: reply
+            relay.start().wait_for_log(words)
+            assert KEY_ID not in relay.stop().stderr
+    finally:
+        server.close()
+    relay.start().wait_for_log("check that server, and --archive-endpoint")
+
+
+def test_the_servers_certificate_is_checked(rig):
+    authority = Authority()
+    (rig.dir / "ca.pem").write_text(authority.pem)
+    (rig.dir / "server.pem").write_text("".join(authority.issue("localhost").values()))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(rig.dir / "server.pem")
+    server = Proxy(rig.free_port(), None, tls)
+    server.meddle = lambda request: (404, b"<Error><Code>NoSuchBucket</Code></Error>")
+    try:
+        relay = archiving(rig, server, "--archive-endpoint", f"https://localhost:{server.port}")
+        relay.wait_for_log("name its authority in AWS_CA_BUNDLE")
+        relay.stop()
+        assert server.requests == []
+        rig.host.env["AWS_CA_BUNDLE"] = str(rig.dir / "ca.pem")
+        relay.start().wait_for_log("create the bucket")
+    finally:
+        server.close()
+
+
+@pytest.mark.parametrize("more, words", [
+    ([], "set AWS_ACCESS_KEY_ID"),
+    (["--archive-credentials", "absent"], "the archive has no credentials"),
+    (["--archive", "traces"], "takes s3://BUCKET"),
+    (["--archive-endpoint", "http://me:hunter2@127.0.0.1"], "no password"),
+    (["--archive-name", "a/b"], "cannot name this relay"),
+    (["--keep-last", "1M"], "give just one"),
+])
+def test_bad_settings_stop_the_start(rig, more, words):
+    relay = rig.relay("--archive", "s3://traces", "--archive-endpoint", "http://127.0.0.1:9", *more,
+                      start=False)
+    result = rig.run(*relay.argv(), check=False)
+    assert result.returncode != 0 and words in result.stderr and "hunter2" not in result.stderr
