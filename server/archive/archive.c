@@ -14,7 +14,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#define SURVEY_MS TR_SECOND_MS
+#define SURVEY_SECONDS 1
 #define RECONCILE_MS (3600 * TR_SECOND_MS)
 #define MEMO_MS (60 * TR_SECOND_MS) /* between two rewrites */
 #define FIRST_PAUSE_MS 500
@@ -152,7 +152,7 @@ static bool work(struct tr_archive *archive)
 	}
 	if (now >= archive->survey_at_ms) {
 		tr_backlog_survey(&archive->backlog);
-		archive->survey_at_ms = now + SURVEY_MS;
+		archive->survey_at_ms = now + SURVEY_SECONDS * TR_SECOND_MS;
 	}
 	tr_figure_set(TR_ARCHIVE_BACKLOG_SESSIONS, archive->backlog.sessions);
 	tr_figure_set(TR_ARCHIVE_BACKLOG_BYTES, archive->backlog.bytes);
@@ -190,7 +190,7 @@ static bool do_round(struct tr_archive *archive, bool *is_busy)
 	struct timespec due;
 
 	clock_gettime(CLOCK_MONOTONIC, &due);
-	due.tv_sec += SURVEY_MS / TR_SECOND_MS;
+	due.tv_sec += SURVEY_SECONDS;
 	pthread_mutex_lock(&archive->lock);
 	while (!*is_busy && !archive->interrupted &&
 	       pthread_cond_clockwait(&archive->changed, &archive->lock, CLOCK_MONOTONIC, &due) ==
