@@ -251,8 +251,7 @@ void tr_survey_cancel(struct tr_survey *survey)
 
 struct errand {
 	struct tr_loop *loop;
-	bool wants_all;
-	const struct tr_uuid *store;
+	const struct tr_uuid *store; /* or NULL for all */
 	struct tr_sites sites;
 };
 
@@ -260,7 +259,7 @@ static bool wants_more(void *context, const struct tr_site *site)
 {
 	const struct errand *errand = context;
 
-	return errand->wants_all || (errand->store && !tr_uuid_equals(errand->store, &site->store));
+	return !errand->store || !tr_uuid_equals(errand->store, &site->store);
 }
 
 static void keep_sites(void *context, struct tr_sites sites)
@@ -271,11 +270,11 @@ static void keep_sites(void *context, struct tr_sites sites)
 	tr_loop_stop(errand->loop);
 }
 
-static struct tr_sites run(const struct tr_identity *identity, struct errand errand)
+struct tr_sites tr_survey_for(const struct tr_identity *identity, const struct tr_uuid *store)
 {
 	static const struct tr_survey_ops ops = { wants_more, keep_sites };
+	struct errand errand = { tr_loop_new(0), .store = store };
 
-	errand.loop = tr_loop_new(0);
 	tr_survey_start(errand.loop, identity, &ops, &errand);
 	tr_loop_run(errand.loop);
 	tr_loop_free(errand.loop);
@@ -284,10 +283,5 @@ static struct tr_sites run(const struct tr_identity *identity, struct errand err
 
 struct tr_sites tr_survey_all(const struct tr_identity *identity)
 {
-	return run(identity, (struct errand){ .wants_all = true });
-}
-
-struct tr_sites tr_survey_for(const struct tr_identity *identity, const struct tr_uuid *store)
-{
-	return run(identity, (struct errand){ .store = store });
+	return tr_survey_for(identity, NULL);
 }

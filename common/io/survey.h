@@ -58,6 +58,6 @@ struct tr_survey *tr_survey_start(struct tr_loop *loop, const struct tr_identity
 /* Accepts NULL. */
 void tr_survey_cancel(struct tr_survey *survey);
 
-/* These block on a loop of their own. The second stops once tr_sites_find() would succeed. */
+/* These block on a loop of their own. The second stops once it has found `store`, unless NULL. */
 struct tr_sites tr_survey_all(const struct tr_identity *identity);
 struct tr_sites tr_survey_for(const struct tr_identity *identity, const struct tr_uuid *store);

@@ -158,6 +158,7 @@ def test_a_session_moves_on_and_back_among_the_addresses_of_one_name(rig, make_f
     other, = (relay for relay in fleet.relays if relay is not home)
     follower = Watch(fleet.admin, "test")
     emit("b")
+    fleet.admin.command("pull", "test", "-o", "copy")  # A later pull must take its end off.
     home.kill()
     emit("c")
     assert f"it goes on at {other.label}" in agent.log
