@@ -1,12 +1,16 @@
 """The image of docker/Dockerfile, built and run with podman."""
 
+import re
+
 import pytest
 
 from rig import SOURCE_DIR, assert_ticks
-from rig.container import build_image
+from rig.container import LIMITS, build_image
 from rig.daemons import LTTNG_PORTS
 
 pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("container")]
+
+MAX_KIB = 150 * 1024
 
 
 @pytest.fixture(scope="session")
@@ -37,6 +41,21 @@ def test_agent_streams_into_the_container_and_into_its_replacement(image, rig):
     watch_session(rig, relay, tracer, "second")
     agent.flush()
     assert_ticks(relay.ticks(), {"first": 5000, "second": 5000})
+
+
+def test_image_is_small_and_holds_no_viewer_library(image, rig):
+    relay = rig.container_relay(image)
+
+    def inside(script):
+        return relay.podman("run", "--rm", "--network=none", *LIMITS, "--entrypoint=sh",
+                            "localhost/tracerelay", "-ec", script).stdout
+
+    libraries = inside("find /usr/lib /usr/local -name 'lib*'")
+    assert "libssl" in libraries
+    assert not re.findall(r"lib(?:babeltrace|glib-|traceevent|lttng)\S*", libraries)
+    # By dpkg's count, which is the same whether or not the base image has kept its manuals.
+    sizes = inside("dpkg-query -Wf '${Installed-Size} '; du -sk /usr/local | cut -f1")
+    assert sum(map(int, sizes.split())) < MAX_KIB
 
 
 def test_plain_producer_streams_into_the_container(image, rig):
