@@ -10,6 +10,7 @@
 #include "server/archive/credentials.h"
 #include "server/archive/upkeep.h"
 #include "server/retention/survey.h"
+#include "server/retention/warden.h"
 
 #include <limits.h>
 #include <unistd.h>
@@ -37,6 +38,7 @@ struct tr_archive {
 	pthread_cond_t changed;
 	atomic_bool interrupted; /* by a purge or the end; an upload goes on later where it was */
 	atomic_bool ending;
+	atomic_bool reconciled; /* Until then the shelf may name what has expired. */
 	struct purge *purges;
 	size_t purge_count;
 
@@ -88,6 +90,8 @@ static void reconcile(struct tr_archive *archive)
 				    &err)) {
 		archive->reconcile_at_ms = tr_monotonic_ms() + RECONCILE_MS;
 		archive->survey_at_ms = 0;
+		archive->reconciled = true;
+		tr_warden_wake(archive->server->warden);
 		note_success(archive);
 	} else if (!archive->interrupted) {
 		tr_count(TR_ARCHIVE_FAILURES, 1);
@@ -269,7 +273,8 @@ struct tr_archive *tr_archive_new(struct tr_server *server, struct tr_error *err
 	server->registry->archived = archive->shelf.registry;
 	archive->bucket = tr_bucket_open(&archive->location, &archive->interrupted);
 	archive->purging = tr_bucket_open(&archive->location, &archive->ending);
-	archive->backlog = (struct tr_backlog){ server->registry, .shelf = &archive->shelf };
+	archive->backlog = (struct tr_backlog){ server->registry, server->output_fd,
+						.shelf = &archive->shelf };
 	archive->memo =
 		(struct tr_memo){ server->output_fd, &archive->location, .shelf = &archive->shelf };
 	tr_memo_load(&archive->memo);
@@ -320,15 +325,26 @@ void tr_archive_free(struct tr_archive *archive)
 	free(archive);
 }
 
+static bool is_up_to_date(struct tr_archive *archive, const struct tr_session *session)
+{
+	struct tr_lot outdated;
+
+	return archive->reconciled &&
+	       !tr_shelf_find_outdated(&archive->shelf, archive->server->output_fd, session,
+				       &outdated);
+}
+
 bool tr_archive_has_session(struct tr_archive *archive, const struct tr_session *session)
 {
-	return tr_shelf_has_rest(&archive->shelf, session, tr_session_tag(session));
+	return is_up_to_date(archive, session) &&
+	       tr_shelf_has_rest(&archive->shelf, session, tr_session_tag(session));
 }
 
 bool tr_archive_has_chunk(struct tr_archive *archive, const struct tr_session *session,
 			  uint64_t chunk)
 {
-	return tr_shelf_has(&archive->shelf,
+	return is_up_to_date(archive, session) &&
+	       tr_shelf_has(&archive->shelf,
 			    (struct tr_lot){ tr_session_tag(session), true, chunk });
 }
 

@@ -41,8 +41,10 @@ static void find_chunks(struct tr_shelf *shelf, struct tr_chore *chore, uint64_t
 	tr_map_free(&waiting);
 }
 
-static void assess(struct tr_shelf *shelf, struct tr_chore *chore)
+static void assess(const struct tr_backlog *backlog, struct tr_chore *chore)
 {
+	struct tr_shelf *shelf = backlog->shelf;
+	struct tr_lot outdated;
 	struct tr_session *session = chore->session;
 	uint64_t tag = tr_session_tag(session);
 
@@ -50,6 +52,8 @@ static void assess(struct tr_shelf *shelf, struct tr_chore *chore)
 	chore->bytes = 0;
 	if (session->forgotten || session->custody.condemned)
 		return;
+	while (tr_shelf_find_outdated(shelf, backlog->folder, session, &outdated))
+		tr_shelf_remove(shelf, outdated);
 	if (!tr_session_is_at_rest(session)) {
 		find_chunks(shelf, chore, tag);
 	} else if (!tr_shelf_has_rest(shelf, session, tag)) {
@@ -69,7 +73,8 @@ void tr_backlog_review(struct tr_backlog *backlog, struct tr_chore *chore)
 {
 	backlog->sessions -= chore->is_waiting;
 	backlog->bytes -= chore->bytes;
-	assess(backlog->shelf, chore);
+	assess(backlog, chore);
+	chore->has_leftovers |= chore->is_waiting; /* It may have begun before a restart. */
 	backlog->sessions += chore->is_waiting;
 	backlog->bytes += chore->bytes;
 	if (!chore->is_waiting && !chore->has_leftovers)

@@ -15,9 +15,10 @@ struct tr_chore {
 	uint64_t turn; /* when it was last tried, or first seen */
 };
 
-/* Its owner sets the first two fields. */
+/* Its owner sets the first three fields. */
 struct tr_backlog {
 	struct tr_registry *registry;
+	int folder;
 	struct tr_shelf *shelf;
 	struct tr_map chores; /* by their sessions' numbers */
 	uint64_t turns;

@@ -38,7 +38,8 @@ static bool consign_lot(const struct tr_consignor *consignor, struct tr_sending 
 	struct tr_session *session = sending->session;
 	struct tr_shelf *shelf = consignor->memo->shelf;
 	struct tr_manifest manifest = { lot, session->key, .totals = tr_session_totals(session),
-					.ended = ended };
+					.ended = ended,
+					.chunk_count = tr_shelf_chunk_count(shelf, lot.tag) };
 
 	tr_description_copy(&manifest.description, &session->description);
 	free(manifest.description.directory);

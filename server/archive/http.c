@@ -274,11 +274,13 @@ static bool judge(struct tr_s3 *s3, CURLcode result, long status, struct tr_erro
 		err->code = 0;
 		return false;
 	}
+	/* libcurl quotes a proxy's URL that it cannot use, with its password. */
+	bool has_details = *s3->curl_failure && !strchr(s3->curl_failure, '@');
 	if (result != CURLE_OK)
 		return tr_fail(err, TR_FAULT_NETWORK, "no answer from %s: %s; %s",
 			       s3->location->bucket_url,
-			       *s3->curl_failure ? shown(s3, s3->curl_failure)
-						 : curl_easy_strerror(result),
+			       has_details ? shown(s3, s3->curl_failure)
+					   : curl_easy_strerror(result),
 			       result == CURLE_PEER_FAILED_VERIFICATION
 				       ? "name its authority in AWS_CA_BUNDLE"
 				       : "check that server, and --archive-endpoint");

@@ -98,6 +98,11 @@ char *tr_manifest_format(const struct tr_manifest *manifest)
 	set_text(root, "opened", format_opened(&description->opened));
 	if (manifest->lot.is_chunk)
 		set_text(root, "chunk", tr_format("%" PRIu64, manifest->lot.chunk));
+	else
+		json_object_set_new(root, "chunks",
+				    json_integer((json_int_t)manifest->chunk_count));
+	if (manifest->missing)
+		set_text(root, "missing", tr_key_escape(manifest->missing));
 	json_object_set_new(root, "ended", json_boolean(manifest->ended));
 	json_object_set_new(root, "cut_short", json_boolean(manifest->totals.cut_short));
 	for (size_t i = 0; i < TR_COUNT(figures); i++) {
@@ -179,6 +184,8 @@ static bool parse_lot(const json_t *root, struct tr_manifest *manifest, struct t
 	if (manifest->lot.is_chunk &&
 	    !tr_parse_number(tr_json_text(root, "chunk"), &manifest->lot.chunk, err))
 		return bad("chunk", err);
+	manifest->chunk_count = (uint64_t)json_integer_value(json_object_get(root, "chunks"));
+	manifest->missing = tr_key_unescape(tr_json_text(root, "missing"));
 	manifest->ended = !manifest->lot.is_chunk && json_is_true(json_object_get(root, "ended"));
 	manifest->totals.cut_short = json_is_true(json_object_get(root, "cut_short"));
 	for (size_t i = 0; i < TR_COUNT(figures); i++) {
@@ -275,6 +282,7 @@ void tr_manifest_release(struct tr_manifest *manifest)
 		free(manifest->files[i].digests);
 	}
 	free(manifest->files);
+	free(manifest->missing);
 	tr_description_free(&manifest->description);
 	*manifest = (struct tr_manifest){ 0 };
 }

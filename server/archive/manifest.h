@@ -24,6 +24,8 @@ struct tr_manifest {
 	struct tr_description description;
 	struct tr_totals totals; /* the session's at the time, with the lot's bytes and packets */
 	bool ended;		 /* only ever of the rest of a session */
+	uint64_t chunk_count;	 /* of the rest of a session: those archived before it */
+	char *missing;		 /* the first file that was not on the disk, or NULL */
 	struct tr_archived_file *files;
 	size_t file_count;
 };

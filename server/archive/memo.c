@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MEMO_NAME ".tracerelay-archive"
 #define DRAFT_NAME MEMO_NAME TR_DRAFT_SUFFIX
@@ -110,7 +111,21 @@ static bool put_all(FILE *file, const struct tr_memo *memo)
 	return written && fflush(file) == 0;
 }
 
-/* The old file goes even so, since it may name what the bucket no longer has. */
+/* It needs no free space. The heading stays, as the only record of the relay's name. */
+static void forget_lots(int folder)
+{
+	FILE *file = open_stream(folder, MEMO_NAME, O_RDWR, "r+");
+	char *line = tr_alloc(MAX_LINE, 1);
+
+	if (file && fgets(line, MAX_LINE, file) &&
+	    ftruncate(fileno(file), (off_t)strlen(line)) != 0)
+		tr_log_debug("cannot shorten " MEMO_NAME);
+	if (file)
+		(void)fclose(file);
+	free(line);
+}
+
+/* The old list goes even if this fails, since it may name what the bucket no longer has. */
 void tr_memo_save_if_stale(struct tr_memo *memo)
 {
 	struct tr_error err;
@@ -129,7 +144,7 @@ void tr_memo_save_if_stale(struct tr_memo *memo)
 	if (saved)
 		return;
 	tr_log_debug("%s; a restart will ask the archive what it holds", err.text);
-	if (!tr_fs_remove(memo->folder, DRAFT_NAME, &err) ||
-	    !tr_fs_remove(memo->folder, MEMO_NAME, &err))
+	forget_lots(memo->folder);
+	if (!tr_fs_remove(memo->folder, DRAFT_NAME, &err))
 		tr_log_debug("%s", err.text);
 }

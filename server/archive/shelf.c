@@ -1,9 +1,13 @@
 #include "server/archive/shelf.h"
 
+#include "common/io/fs.h"
+#include "server/store/layout.h"
+
 struct shelved {
 	struct tr_lot lot;
 	uint64_t bytes;
 	uint64_t packets;
+	char *missing; /* as in its manifest */
 };
 
 struct entry {
@@ -12,7 +16,9 @@ struct entry {
 	struct tr_map chunks;
 	struct shelved *rest; /* or NULL */
 	bool ended;
-	int64_t left_at_ns; /* or 0; see tr_shelf_note_absence() */
+	uint64_t chunks_due;	 /* by its rest's manifest */
+	size_t incomplete_count; /* of lots with a missing file */
+	int64_t left_at_ns;	 /* or 0; see tr_shelf_note_absence() */
 };
 
 void tr_shelf_init(struct tr_shelf *shelf)
@@ -22,6 +28,13 @@ void tr_shelf_init(struct tr_shelf *shelf)
 	pthread_mutex_init(&shelf->lock, NULL);
 }
 
+static void free_shelved(struct shelved *shelved)
+{
+	if (shelved)
+		free(shelved->missing);
+	free(shelved);
+}
+
 static void free_entry(struct tr_shelf *shelf, struct entry *entry)
 {
 	struct shelved *chunk = NULL;
@@ -29,9 +42,9 @@ static void free_entry(struct tr_shelf *shelf, struct entry *entry)
 	tr_session_forget(shelf->registry, entry->stand_in);
 	tr_session_put(entry->stand_in);
 	tr_map_for_each(chunk, &entry->chunks)
-		free(chunk);
+		free_shelved(chunk);
 	tr_map_free(&entry->chunks);
-	free(entry->rest);
+	free_shelved(entry->rest);
 	free(entry);
 }
 
@@ -64,13 +77,18 @@ static struct tr_session *new_stand_in(struct tr_shelf *shelf, const struct tr_m
 	return session;
 }
 
+static bool has_all(const struct entry *entry)
+{
+	return entry->ended && entry->chunks.count >= entry->chunks_due;
+}
+
 static void publish(struct entry *entry)
 {
 	struct tr_totals totals = entry->totals;
 
-	totals.cut_short |= !entry->ended;
+	totals.cut_short |= !has_all(entry);
 	tr_session_set_totals(entry->stand_in, &totals);
-	entry->stand_in->custody.has_all = entry->ended;
+	entry->stand_in->custody.has_all = has_all(entry);
 	entry->stand_in->state = TR_SESSION_ENDED;
 }
 
@@ -82,8 +100,9 @@ static void take_out(struct entry *entry, struct tr_lot lot)
 	if (shelved) {
 		entry->totals.bytes -= shelved->bytes;
 		entry->totals.packets -= shelved->packets;
+		entry->incomplete_count -= shelved->missing != NULL;
 	}
-	free(shelved);
+	free_shelved(shelved);
 	if (!lot.is_chunk)
 		entry->rest = NULL;
 }
@@ -94,7 +113,9 @@ static void put_in(struct entry *entry, const struct tr_manifest *manifest)
 	struct tr_totals before = entry->totals;
 
 	*shelved =
-		(struct shelved){ manifest->lot, manifest->totals.bytes, manifest->totals.packets };
+		(struct shelved){ manifest->lot, manifest->totals.bytes, manifest->totals.packets,
+				  manifest->missing ? tr_strdup(manifest->missing) : NULL };
+	entry->incomplete_count += shelved->missing != NULL;
 	if (manifest->ended || (!entry->ended && manifest->totals.end_ns >= before.end_ns))
 		entry->totals = manifest->totals;
 	entry->totals.bytes = before.bytes + shelved->bytes;
@@ -105,6 +126,7 @@ static void put_in(struct entry *entry, const struct tr_manifest *manifest)
 	}
 	entry->rest = shelved;
 	entry->ended = manifest->ended;
+	entry->chunks_due = manifest->chunk_count;
 	entry->left_at_ns = 0;
 }
 
@@ -154,6 +176,52 @@ bool tr_shelf_has(struct tr_shelf *shelf, struct tr_lot lot)
 	return has;
 }
 
+size_t tr_shelf_chunk_count(struct tr_shelf *shelf, uint64_t tag)
+{
+	pthread_mutex_lock(&shelf->lock);
+	const struct entry *entry = tr_map_get(&shelf->entries, tag);
+	size_t count = entry ? entry->chunks.count : 0;
+	pthread_mutex_unlock(&shelf->lock);
+	return count;
+}
+
+static bool is_outdated(const struct shelved *shelved, int folder, const struct tr_session *session)
+{
+	if (!shelved || !shelved->missing)
+		return false;
+	char *path = tr_path_join(session->description.directory, shelved->missing);
+	bool is_back = tr_fs_exists(folder, path);
+	free(path);
+	return is_back;
+}
+
+static const struct shelved *find_outdated(const struct entry *entry, int folder,
+					   const struct tr_session *session)
+{
+	const struct shelved *chunk = NULL;
+
+	if (!entry || entry->incomplete_count == 0)
+		return NULL;
+	tr_map_for_each(chunk, &entry->chunks)
+		if (is_outdated(chunk, folder, session))
+			return chunk;
+	return is_outdated(entry->rest, folder, session) ? entry->rest : NULL;
+}
+
+bool tr_shelf_find_outdated(struct tr_shelf *shelf, int folder, const struct tr_session *session,
+			    struct tr_lot *lot)
+{
+	uint64_t tag = tr_session_tag(session);
+
+	pthread_mutex_lock(&shelf->lock);
+	const struct shelved *found =
+		find_outdated(tr_map_get(&shelf->entries, tag), folder, session);
+	if (found)
+		*lot = found->lot;
+	pthread_mutex_unlock(&shelf->lock);
+	return found != NULL;
+}
+
 void tr_shelf_note_absence(struct tr_shelf *shelf, uint64_t tag, int64_t left_at_ns)
 {
 	pthread_mutex_lock(&shelf->lock);
@@ -168,7 +236,7 @@ bool tr_shelf_has_rest(struct tr_shelf *shelf, const struct tr_session *session,
 	pthread_mutex_lock(&shelf->lock);
 	const struct entry *entry = tr_map_get(&shelf->entries, tag);
 	bool has = entry && (state == TR_SESSION_ENDED
-				     ? entry->ended
+				     ? has_all(entry)
 				     : state == TR_SESSION_DETACHED && entry->left_at_ns != 0 &&
 					       entry->left_at_ns == session->custody.left_at_ns);
 	pthread_mutex_unlock(&shelf->lock);
@@ -218,8 +286,13 @@ struct tr_manifest tr_shelf_summary(struct tr_shelf *shelf, struct tr_lot lot)
 {
 	const struct entry *entry = tr_map_get(&shelf->entries, lot.tag);
 	const struct shelved *shelved = find(entry, lot);
-	struct tr_manifest summary = { lot, entry->stand_in->key, entry->stand_in->description,
-				       entry->totals, .ended = !lot.is_chunk && entry->ended };
+	struct tr_manifest summary = { lot,
+				       entry->stand_in->key,
+				       entry->stand_in->description,
+				       entry->totals,
+				       .ended = !lot.is_chunk && entry->ended,
+				       .chunk_count = entry->chunks_due,
+				       .missing = shelved->missing };
 
 	summary.totals.bytes = shelved->bytes;
 	summary.totals.packets = shelved->packets;

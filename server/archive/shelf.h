@@ -22,6 +22,13 @@ void tr_shelf_remove(struct tr_shelf *shelf, struct tr_lot lot);
 
 bool tr_shelf_has(struct tr_shelf *shelf, struct tr_lot lot);
 
+size_t tr_shelf_chunk_count(struct tr_shelf *shelf, uint64_t tag);
+
+/* Finds a lot that was archived without a file that is now back in the output `folder`. It blocks.
+ */
+bool tr_shelf_find_outdated(struct tr_shelf *shelf, int folder, const struct tr_session *session,
+			    struct tr_lot *lot);
+
 /* Of the session's rest, just archived: it stands until this agent returns. */
 void tr_shelf_note_absence(struct tr_shelf *shelf, uint64_t tag, int64_t left_at_ns);
 

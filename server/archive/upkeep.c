@@ -155,7 +155,17 @@ static bool delete_object(void *context, const struct tr_bucket_item *item, stru
 	return stays || tr_bucket_delete(work->bucket, item->key, err);
 }
 
-/* Manifests go last, so a purge that was cut off is still listed, and can be asked for again. */
+static bool delete_unverified_manifest(void *context, const struct tr_bucket_item *item,
+				       struct tr_error *err)
+{
+	const struct clearing *work = context;
+	struct tr_lot lot;
+
+	return !tr_manifest_key_parse(item->key, &lot) || tr_shelf_has(work->shelf, lot) ||
+	       tr_bucket_delete(work->bucket, item->key, err);
+}
+
+/* Verified manifests go last, so a purge that was cut off is still listed, and can be repeated. */
 bool tr_upkeep_clear(struct tr_bucket *bucket, struct tr_memo *memo,
 		     const struct tr_session *session, bool purge, struct tr_error *err)
 {
@@ -165,6 +175,7 @@ bool tr_upkeep_clear(struct tr_bucket *bucket, struct tr_memo *memo,
 	char *manifests = tr_manifests_key(tag);
 	struct clearing work = { bucket, memo->shelf, folder, tag, purge };
 	bool done = tr_bucket_list_uploads(bucket, folder, abort_upload, bucket, err) &&
+		    tr_bucket_list(bucket, manifests, delete_unverified_manifest, &work, err) &&
 		    tr_bucket_list(bucket, folder, delete_object, &work, err) &&
 		    (!purge || tr_bucket_list(bucket, manifests, delete_object, &work, err));
 	size_t count = 0;

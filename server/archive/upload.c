@@ -162,6 +162,8 @@ static void fill_manifest(struct upload *upload)
 	manifest->totals.bytes = manifest->totals.packets = 0;
 	for (size_t i = 0; i < upload->count; i++) {
 		struct tr_object *object = &upload->objects[i];
+		if (object->is_gone && !manifest->missing)
+			manifest->missing = tr_strdup(object->file.path);
 		if (object->is_gone)
 			continue;
 		tr_view_add_totals(upload->sending->view, object->number, &manifest->totals);

@@ -77,7 +77,7 @@ def folder_of(s3, name, relay_name="web1"):
 def pulled(client, output, name):
     report = pull(client, output, session=name)
     assert report["missing_files"] == report["dropped_files"] == 0
-    return files_in(output / report["path"])
+    return files_in(output / report["path"].replace(r"\x09", "\t"))
 
 
 @pytest.mark.long
@@ -292,6 +292,46 @@ def test_damage_is_caught_and_relays_share_a_prefix(rig, s3, proxy):
             relay.start()
         relay.wait_for_log(words)
         assert key_id not in relay.log and secret not in relay.log
+
+
+@pytest.mark.long
+def test_the_disk_keeps_what_the_bucket_lacks(rig, s3, proxy):
+    relay = rig.relay(plain=True)
+    files = {name: store(relay, name, KIB) for name in ("lent", "expired")}
+    relay.stop()
+    chunk, = relay.output.glob("plain/lent*/archives/*")
+    chunk.rename(rig.dir / "aside")
+    relay = archiving(rig, proxy, plain=True)
+    relay.wait_for_log("taken off the disk before they were archived")
+    for name in files:
+        wait_until_archived(relay, name)
+    relay.stop()
+
+    # One chunk is back on the disk, and the other has left the bucket.
+    (rig.dir / "aside").rename(chunk)
+    folder = folder_of(s3, "expired")
+    for key in s3.keys(folder) + s3.keys(f"lab/web1/manifests/{folder[-17:]}chunk"):
+        s3.ask("DELETE", key)
+    memo = relay.output / ".tracerelay-archive"
+    proxy.meddle = lambda request: (503, b"")
+    relay.options += ["--max-age", "1ms"]
+    relay.start().wait_for_log("cannot use the archive")
+    assert [session["archived"] for session in relay.sessions("expired")] == ["wholly"]
+    relay.stop()
+    memo.unlink()
+    proxy.meddle = lambda request: None
+    relay.start()
+    for name in files:
+        wait_until_archived(relay, name, "only")
+        assert s3.files(folder_of(s3, name)) == files[name]
+
+
+def test_a_proxys_password_is_not_logged(rig):
+    rig.host.env.update(http_proxy="http://me:hunter2@127.0.0.1:port", no_proxy="")
+    relay = rig.relay(start=False)
+    relay = archiving(rig, relay)
+    relay.wait_for_log("no answer from")
+    assert "hunter2" not in relay.log
 
 
 def test_replies_that_are_not_s3s(rig):
