@@ -138,16 +138,6 @@ static bool fetch_details(const char *state, struct fetch fetch, struct tr_error
 	return relays->count > 0 || fetch_from_one(state, fetch, err);
 }
 
-static json_t *placed_session_to_json(const struct tr_selection *selection, size_t number)
-{
-	const Tracerelay__ListedSession *session = selection->sessions[number];
-	const struct tr_site *site = tr_sites_find(&selection->relays, tr_listed_store(session));
-	json_t *json = tr_session_to_json(session);
-
-	json_object_set_new(json, "relay", site ? tr_text_to_json(site->label.text) : json_null());
-	return json;
-}
-
 static bool asks_for_any_session(const char *pattern)
 {
 	const char *slash = strchr(pattern, '/');
@@ -165,7 +155,8 @@ json_t *tr_listing_fetch(const char *state, const struct tr_listing_query *query
 		return NULL;
 	json_t *sessions = json_array();
 	for (size_t i = 0; i < selection.count; i++)
-		json_array_append_new(sessions, placed_session_to_json(&selection, i));
+		json_array_append_new(sessions,
+				      tr_session_to_json(&selection, selection.sessions[i]));
 	json_t *hosts =
 		tr_hosts_to_json(&selection, sessions, asks_for_any_session(query->pattern));
 	json_t *document = json_pack("{soso}", "hosts", hosts, "sessions", sessions);

@@ -1,6 +1,7 @@
 #include "client/commands/listing_json.h"
 
 #include "client/commands/output.h"
+#include "client/commands/runs.h"
 #include "common/base/clock.h"
 #include "common/base/map.h"
 #include "common/base/text.h"
@@ -113,13 +114,15 @@ static void set_times(json_t *json, int64_t begin_ns, int64_t end_ns)
 	json_object_set_new(json, "end_ns", trace_time_to_json(end_ns));
 }
 
-json_t *tr_session_to_json(const Tracerelay__ListedSession *session)
+json_t *tr_session_to_json(const struct tr_selection *selection,
+			   const Tracerelay__ListedSession *session)
 {
 	static const char *const archived[] = { "nothing", "partly", "wholly", "only" };
 	static const char *const states[] = { "active", "detached", "ended", "cut-short",
 					      "continued" };
 	static const char *const formats[] = { "ctf-1.8", "ctf-2" };
 	const Tracerelay__Flow *flow = session->flow ? session->flow : &no_flow;
+	const struct tr_site *site = tr_sites_find(&selection->relays, tr_listed_store(session));
 	json_t *json = json_object();
 
 	json_object_set_new(json, "host", tr_text_to_json(session->host));
@@ -136,6 +139,7 @@ json_t *tr_session_to_json(const Tracerelay__ListedSession *session)
 	json_object_set_new(json, "run",
 			    id_to_json(session->takeovers > 0 ? session->run : session->key->id));
 	json_object_set_new(json, "takeovers", json_integer(session->takeovers));
+	json_object_set_new(json, "relay", site ? tr_text_to_json(site->label.text) : json_null());
 	json_object_set_new(json, "sender", tr_text_to_json(session->key->sender));
 	json_object_set_new(json, "format", NAME_OF(formats, session->format));
 	json_object_set_new(json, "live_period_us",

@@ -7,7 +7,8 @@
 
 /* Each returns a value to release, in which all text is safe to print. */
 
-json_t *tr_session_to_json(const Tracerelay__ListedSession *session);
+json_t *tr_session_to_json(const struct tr_selection *selection,
+			   const Tracerelay__ListedSession *session);
 
 /* From the selection's sessions, as `sessions` has them. Agents with none count if `idle_too`. */
 json_t *tr_hosts_to_json(const struct tr_selection *selection, const json_t *sessions,

@@ -88,12 +88,12 @@ static int carry_out(const struct order *order, const struct tr_selection *selec
 			tr_log_error("%s: %s", session->directory, err.text);
 			json_array_append_new(failures,
 					      json_pack("{soso}", "session",
-							tr_session_to_json(session), "error",
-							tr_text_to_json(err.text)));
+							tr_session_to_json(selection, session),
+							"error", tr_text_to_json(err.text)));
 			continue;
 		}
 		session->pinned = order->action == PIN;
-		json_array_append_new(done, tr_session_to_json(session));
+		json_array_append_new(done, tr_session_to_json(selection, session));
 		if (!order->json)
 			printf("%s %s (%s)%s.\n", verbs[order->action],
 			       tr_show(session->directory).text, tr_size_text(session->bytes).text,

@@ -75,7 +75,7 @@ static bool look_for(struct order *order, const Tracerelay__SnapshotOutcome *out
 	if (!found || found->state == TRACERELAY__LISTED_SESSION__STATE__ACTIVE ||
 	    found->state == TRACERELAY__LISTED_SESSION__STATE__DETACHED)
 		return false;
-	json_array_append_new(order->snapshots, tr_session_to_json(found));
+	json_array_append_new(order->snapshots, tr_session_to_json(listed, found));
 	if (found->state != TRACERELAY__LISTED_SESSION__STATE__ENDED)
 		add_failure(order, outcome, "the snapshot was cut short; see the agent's log");
 	else if (found->gaps > 0)
