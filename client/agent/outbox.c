@@ -308,7 +308,7 @@ static void on_upkeep_due(void *context)
 static bool can_offer(const struct tr_outbox *outbox)
 {
 	return (outbox->restored ? !outbox->wants_load : outbox->synced > 0) &&
-	       !outbox->wants_successor;
+	       !outbox->wants_successor && !tr_uuid_is_set(&outbox->wanted_home);
 }
 
 /* Of several relays, one hears of a session only once the spool says which. */
@@ -336,7 +336,8 @@ void tr_outbox_move(struct tr_outbox *outbox, const struct tr_site *site)
 		      (tr_loop_now_ms(outbox->agent->loop) - outbox->courier.away_since_ms) / 1000,
 		      site->label.text);
 	outbox->wanted_home = site->store;
-	outbox->wants_successor = true;
+	/* A relay that never welcomed the session has no part of it. */
+	outbox->wants_successor = outbox->restored || outbox->courier.connection > 0;
 	tr_courier_stop(outbox);
 	tr_outbox_poke(outbox);
 }

@@ -27,6 +27,13 @@ bool tr_run_precedes(const Tracerelay__ListedSession *session,
 	return is_later && tr_run_hash(session) == tr_run_hash(later);
 }
 
+/* A successor may reach its relay after a newer run, so only its host's clock tells its age. */
+uint64_t tr_run_began_ns(const Tracerelay__ListedSession *session)
+{
+	return session->takeovers > 0 && session->created_at > 0 ? session->created_at * 1000000000
+								 : session->received_at_ns;
+}
+
 void tr_runs_link(struct tr_selection *selection)
 {
 	struct tr_map last_parts = { 0 };

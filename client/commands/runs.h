@@ -9,6 +9,9 @@
 /* The same for all parts of a run, as a key for a tr_map. */
 uint64_t tr_run_hash(const Tracerelay__ListedSession *session);
 
+/* For telling which of two runs is the newer, by their last parts. */
+uint64_t tr_run_began_ns(const Tracerelay__ListedSession *session);
+
 /* Whether `later` is a later part of the same run. */
 bool tr_run_precedes(const Tracerelay__ListedSession *session,
 		     const Tracerelay__ListedSession *later);

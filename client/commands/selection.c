@@ -97,6 +97,18 @@ void tr_selection_merge(struct tr_selection *into, struct tr_selection *from,
 	put_in_order(into);
 }
 
+static uint64_t newest_run(Tracerelay__ListedSession *const *sessions, size_t count)
+{
+	const Tracerelay__ListedSession *newest = sessions[0];
+
+	for (size_t i = 1; i < count; i++)
+		if (tr_listed_is_continued(newest) ||
+		    (!tr_listed_is_continued(sessions[i]) &&
+		     tr_run_began_ns(sessions[i]) >= tr_run_began_ns(newest)))
+			newest = sessions[i];
+	return tr_run_hash(newest);
+}
+
 void tr_selection_keep_newest(struct tr_selection *selection)
 {
 	size_t kept = 0;
@@ -105,7 +117,7 @@ void tr_selection_keep_newest(struct tr_selection *selection)
 		while (end < selection->count &&
 		       compare_names(selection->sessions[first], selection->sessions[end]) == 0)
 			end++;
-		uint64_t newest = tr_run_hash(selection->sessions[end - 1]);
+		uint64_t newest = newest_run(selection->sessions + first, end - first);
 		for (size_t i = first; i < end; i++)
 			if (tr_run_hash(selection->sessions[i]) == newest)
 				selection->sessions[kept++] = selection->sessions[i];

@@ -2,6 +2,7 @@
  * Brings a folder in line with a listing. The ledger only saves work: what stays in a file is what
  * has matched the source's digests, now or before the file was last stamped.
  */
+#include "client/commands/runs.h"
 #include "client/pull/beneath.h"
 #include "client/pull/ledger.h"
 #include "client/pull/origin.h"
@@ -328,13 +329,27 @@ static bool match_listing(struct copy *copy, struct tr_error *err)
 	return matched;
 }
 
+/* Without the successor, the copy would get the overlap back and lose the metadata lent to it. */
+static bool has_lost_its_successor(const struct copy *copy)
+{
+	const Tracerelay__ListedSession *session = copy->pull->session;
+
+	if (tr_listed_is_continued(session) || !tr_origin_is_continued(copy->folder))
+		return false;
+	tr_log_warning(
+		"%s is left as it is: its successor is not listed now, so a relay may be away",
+		session->directory);
+	return true;
+}
+
 static bool run_round(struct copy *copy, const char *output, struct tr_error *err)
 {
 	struct tr_pull *pull = copy->pull;
 
 	tr_file_listing_free(copy->listing);
 	return pull->source->list(pull->source, pull->session, copy->listing, err) &&
-	       (copy->folder >= 0 || open_folder(copy, output, err)) && match_listing(copy, err);
+	       (copy->folder >= 0 || open_folder(copy, output, err)) &&
+	       (has_lost_its_successor(copy) || match_listing(copy, err));
 }
 
 /* The time to wait starts anew whenever a try has fetched something. */

@@ -1,6 +1,10 @@
 #include "client/pull/origin.h"
 
 #include "client/commands/output.h"
+#include "client/commands/runs.h"
+#include "common/io/fs.h"
+
+#define MAX_ORIGIN_SIZE (64 * TR_KIB)
 
 char *tr_origin_text(const Tracerelay__ListedSession *session)
 {
@@ -16,9 +20,26 @@ char *tr_origin_text(const Tracerelay__ListedSession *session)
 	}
 	if (session->flow && session->flow->final_ns != 0)
 		json_object_set_new(origin, "final_ns", json_integer(session->flow->final_ns));
+	if (tr_listed_is_continued(session))
+		json_object_set_new(origin, "continued", json_true());
 	char *text = json_dumps(origin, JSON_INDENT(2));
 	char *lines = tr_format("%s\n", text);
 	free(text);
 	json_decref(origin);
 	return lines;
+}
+
+bool tr_origin_is_continued(int folder)
+{
+	struct tr_buffer text = { 0 };
+	struct tr_error ignored;
+	json_t *origin = tr_fs_load(folder, TR_ORIGIN_FILE, MAX_ORIGIN_SIZE, &text, &ignored)
+				 ? json_loadb((const char *)tr_buffer_bytes(&text).data,
+					      tr_buffer_size(&text), 0, NULL)
+				 : NULL;
+	bool is_continued = json_is_true(json_object_get(origin, "continued"));
+
+	json_decref(origin);
+	tr_buffer_free(&text);
+	return is_continued;
 }

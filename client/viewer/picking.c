@@ -75,17 +75,22 @@ static bool pick(struct tr_remote *remote, const struct tr_selection *selection,
 	return followed;
 }
 
-/* A selection is sorted by host, name and age. */
+/* The search starts behind the session, where a selection's order puts most newer ones. */
 static bool is_newest(const struct tr_selection *selection, size_t at)
 {
 	const Tracerelay__ListedSession *session = selection->sessions[at];
+	uint64_t began_ns = tr_run_began_ns(session);
 
-	while (++at < selection->count) {
-		const Tracerelay__ListedSession *later = selection->sessions[at];
+	for (size_t step = 1; step < selection->count; step++) {
+		size_t place = (at + step) % selection->count;
+		const Tracerelay__ListedSession *other = selection->sessions[place];
+		bool is_newer = tr_run_began_ns(other) > began_ns ||
+				(tr_run_began_ns(other) == began_ns && place > at);
 
-		if (!is_snapshot(later) && tr_run_hash(later) != tr_run_hash(session))
-			return strcmp(later->host, session->host) != 0 ||
-			       strcmp(later->name, session->name) != 0;
+		if (is_newer && strcmp(other->host, session->host) == 0 &&
+		    strcmp(other->name, session->name) == 0 && !is_snapshot(other) &&
+		    !tr_listed_is_continued(other))
+			return false;
 	}
 	return true;
 }

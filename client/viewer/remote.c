@@ -46,7 +46,7 @@ static void publish(struct tr_remote *remote, const struct tr_error *why)
 	bool was_up = news->link_up;
 
 	news->link_up = remote->count > 0 || !remote->lister_down;
-	news->all_down = true;
+	news->all_down = !tr_relay_fleet(remote->relay) || remote->lister_down;
 	news->lag_ns = 0;
 	cds_list_for_each_entry(session, &remote->sessions, link) {
 		news->link_up &= !session->down;
@@ -219,6 +219,14 @@ bool tr_remote_follow(struct tr_remote *remote, const Tracerelay__ListedSession 
 	return true;
 }
 
+static bool is_listed(const struct tr_remote_session *session, const struct tr_selection *selection)
+{
+	for (size_t i = 0; i < selection->count; i++)
+		if (tr_listed_hash(selection->sessions[i]) == session->hash)
+			return true;
+	return false;
+}
+
 static void update_all(struct tr_remote *remote, const struct tr_selection *selection)
 {
 	struct tr_remote_session *session = NULL;
@@ -232,7 +240,8 @@ static void update_all(struct tr_remote *remote, const struct tr_selection *sele
 			if (session->hash == hash)
 				update(session, listed);
 			if (session->run == run && session->takeovers < listed->takeovers)
-				tr_subscriber_supersede(session->subscriber);
+				tr_subscriber_supersede(session->subscriber,
+							is_listed(session, selection));
 		}
 	}
 }

@@ -2,6 +2,7 @@
 
 #include "client/commands/runs.h"
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "proto/subscription.h"
 
 #include <string.h>
@@ -23,6 +24,7 @@ struct tr_subscriber {
 	struct tr_link *link; /* NULL once the mirror is complete */
 	struct tr_task upkeep;
 	bool superseded;
+	bool is_listed;
 	struct tr_subscriber_status status;
 	uint64_t refused_ms; /* when the refusals in a row began, or 0 */
 };
@@ -120,21 +122,26 @@ static void upkeep(void *context)
 	if (!subscriber->link)
 		return;
 	tr_mirror_demand(subscriber->mirror, send_demand, subscriber->link);
-	if (subscriber->superseded)
+	if (subscriber->superseded && !(subscriber->status.down && subscriber->is_listed))
 		tr_mirror_end_if_caught_up(subscriber->mirror, subscriber->status.down);
 	if (!tr_mirror_state(subscriber->mirror).complete)
 		return;
 	tr_link_free(subscriber->link);
 	subscriber->link = NULL;
+	if (subscriber->superseded && subscriber->status.down)
+		tr_log_warning("%s goes on at another relay; any more that the lost one has of it "
+			       "can be read when that is back",
+			       subscriber->label);
 	if (subscriber->superseded) {
 		subscriber->status.down = false;
 		subscriber->on_news(subscriber->context);
 	}
 }
 
-void tr_subscriber_supersede(struct tr_subscriber *subscriber)
+void tr_subscriber_supersede(struct tr_subscriber *subscriber, bool is_listed)
 {
 	subscriber->superseded = true;
+	subscriber->is_listed = is_listed;
 	post_upkeep(subscriber);
 }
 

@@ -30,8 +30,11 @@ struct tr_subscriber *tr_subscriber_new(struct tr_loop *loop, const struct tr_su
 /* Accepts NULL. */
 void tr_subscriber_free(struct tr_subscriber *subscriber);
 
-/* A successor has taken over, so the session ends with what its relay has. */
-void tr_subscriber_supersede(struct tr_subscriber *subscriber);
+/*
+ * A successor has taken over, so the session ends with what its relay has. One that `is_listed` is
+ * waited for even if its link is down.
+ */
+void tr_subscriber_supersede(struct tr_subscriber *subscriber, bool is_listed);
 
 struct tr_mirror *tr_subscriber_mirror(const struct tr_subscriber *subscriber);
 const struct tr_subscriber_status *tr_subscriber_status(const struct tr_subscriber *subscriber);

@@ -191,6 +191,7 @@ static void describe(struct tr_session *session, struct entry *entry)
 		message->predecessor =
 			(ProtobufCBinaryData){ sizeof(struct tr_uuid), opened->predecessor.bytes };
 	message->takeovers = opened->takeovers;
+	message->created_at = opened->created_at;
 	if (opened->takeovers > 0)
 		message->run = (ProtobufCBinaryData){ sizeof(struct tr_uuid), opened->run.bytes };
 	message->bytes = totals.bytes;

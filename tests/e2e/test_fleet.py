@@ -186,6 +186,9 @@ def test_a_session_moves_on_and_back_among_the_addresses_of_one_name(rig, make_f
     everything = dict.fromkeys("abcde", 3000)
     assert_ticks(watched(fleet, first["id"])["web1", "test"], everything)
     fleet.admin.command("pull", "test", "-o", "copy")
+    home.stop()  # It has the last part, without which the second would get its overlap back.
+    assert "is left as it is" in fleet.admin.command("pull", "test", "-o", "copy").stderr
+    home.start()
     assert_ticks(parse_ticks(rig.run("babeltrace2", "copy").stdout), everything)
     assert_ticks(ticks_by_host(rig.run("tracerelay", "watch", "--json", "./copy").stdout)[
         "web1", "test"], everything)
@@ -227,6 +230,47 @@ def test_a_spool_remembers_its_relay_and_the_last_relay_is_never_given_up(rig, m
     other.start()
     assert other.sessions() == []
     assert_ticks(home.ticks(), {"tick": 10})
+
+
+def test_a_run_that_moves_late_is_not_taken_for_the_newest(rig, make_fleet, ringer):
+    fleet = make_fleet(2)
+    agent = fleet.agent("web1", "--failover-after", "1h", *NO_LTTNG)
+    old = Ringer(rig.host, ringer)
+    old.do("emit", 5)
+    agent.flush()
+    home = fleet.relay_of(fleet.parts("test", "active")[0])
+    other, = (relay for relay in fleet.relays if relay is not home)
+    home.kill()
+    old.close()
+    agent.wait_for_log(f"connected to the relay {other.label}")
+    new = Ringer(rig.host, ringer)
+    new.do("emit", 7)
+    new.close()
+    fleet.parts("test", "ended")
+    agent.stop()
+    agent.options += IMPATIENT
+    agent.start()
+    fleet.parts("test", "ended", "ended")
+    assert_ticks(watched(fleet, "test")["web1", "test"], {"tick": 7})
+    fleet.admin.command("pull", "test", "-o", "copy")
+    assert_ticks(read_ticks(rig.host.dir / "copy"), {"tick": 7})
+
+
+def test_a_session_that_never_reached_its_relay_moves_whole(rig, make_fleet, ringer):
+    fleet = make_fleet(2, links=True)
+    agent = fleet.agent("web1", *IMPATIENT, *NO_LTTNG)
+    Ringer(rig.host, ringer, "first").close()
+    agent.flush()
+    home = fleet.relay_of(fleet.parts("first", "ended")[0])
+    home.link.deaf = True  # The agent takes seconds to notice, and picks it meanwhile.
+    program = Ringer(rig.host, ringer)
+    program.do("emit", 5)
+    agent.wait_for_log("its relay has been away")
+    program.close()
+    agent.flush()
+    home.link.close()
+    assert fleet.parts("test", "ended")[0]["takeovers"] == 0
+    assert_ticks(watched(fleet, "test")["web1", "test"], {"tick": 5})
 
 
 def test_a_snapshot_is_asked_for_and_removed_on_its_own_relay(rig, make_fleet, ringer):
