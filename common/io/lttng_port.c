@@ -44,6 +44,7 @@ struct peer {
 	struct cds_list_head link; /* empty while it is on its way to the shard */
 	struct tr_socket *socket;
 	struct tr_lttng_connection *connection;
+	enum tr_lttng_role role;
 	struct tr_timer *tick;
 };
 
@@ -200,6 +201,7 @@ static void admit(struct tr_lttng_port *port, struct tr_loop *loop, int fd, enum
 	while (peer->shard->loop != loop)
 		peer->shard++;
 	CDS_INIT_LIST_HEAD(&peer->link);
+	peer->role = role;
 	peer->socket = tr_socket_new(loop, fd, serve, peer);
 	peer->connection = tr_lttng_connection_new(role, tr_socket_peer(peer->socket), peer);
 }
@@ -214,6 +216,16 @@ static void admit_data(void *context, struct tr_loop *loop, int fd)
 	admit(context, loop, fd, TR_LTTNG_DATA);
 }
 
+/* Packets whose index was answered may still be waiting in the socket. */
+static void take_last_packets(struct peer *peer)
+{
+	struct tr_lttng_need need = { 0 };
+	struct tr_error ignored;
+
+	tr_socket_look_again(peer->socket);
+	(void)translate(peer, &need, &ignored);
+}
+
 static void stop_shard(void *context)
 {
 	struct shard *shard = context;
@@ -223,6 +235,9 @@ static void stop_shard(void *context)
 	pthread_mutex_lock(&shard->port->lock);
 	shard->stopped = true;
 	pthread_mutex_unlock(&shard->port->lock);
+	cds_list_for_each_entry(peer, &shard->peers, link)
+		if (peer->role == TR_LTTNG_DATA)
+			take_last_packets(peer);
 	cds_list_for_each_entry_safe(peer, next, &shard->peers, link)
 		free_peer(peer, tr_socket_close);
 }

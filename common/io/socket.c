@@ -135,6 +135,12 @@ void tr_socket_allow_delay(struct tr_socket *socket, uint64_t delay_ms)
 	socket->rush.allowed_delay_ms = delay_ms;
 }
 
+void tr_socket_look_again(struct tr_socket *socket)
+{
+	socket->drained = false;
+	socket->received_before_turn = socket->received;
+}
+
 static void on_poll(uv_poll_t *handle, int status, int events)
 {
 	struct tr_socket *socket = handle->data;

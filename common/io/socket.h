@@ -44,6 +44,9 @@ void tr_socket_wake(struct tr_socket *socket);
 /* Lets input that comes in a rush of small pieces wait this long, to be read in larger ones. */
 void tr_socket_allow_delay(struct tr_socket *socket, uint64_t delay_ms);
 
+/* Makes the next read find input that was left to wait. */
+void tr_socket_look_again(struct tr_socket *socket);
+
 /* What has been received and not yet consumed. */
 struct tr_buffer *tr_socket_input(struct tr_socket *socket);
 

@@ -63,6 +63,7 @@ static void set_faulted(struct tr_intake *intake, bool faulted)
 	tr_count(TR_BLOCKED_SESSIONS, faulted && !intake->faulted);
 	tr_count_down(TR_BLOCKED_SESSIONS, !faulted && intake->faulted);
 	intake->faulted = faulted;
+	intake->session->blocked = faulted;
 }
 
 static void add_weight(struct tr_intake *intake, size_t weight)
@@ -443,12 +444,20 @@ const struct tr_intake_status *tr_intake_status(const struct tr_intake *intake)
 	return &intake->status;
 }
 
+/* A sender that overdraws its budget is dropped, so it is made to wait well before that. */
+static bool is_memory_tight(const struct tr_intake *intake)
+{
+	const struct tr_budget *memory = &intake->session->account->memory;
+
+	return atomic_load(&intake->server->volume->queued_bytes) >= ALL_QUEUES_TIGHT ||
+	       atomic_load(&memory->used) >= memory->limit / 2;
+}
+
 bool tr_intake_is_full(const struct tr_intake *intake)
 {
 	return intake->weight >= QUEUE_SHARE ||
 	       (intake->taken_while_held >= HELD_ALLOWANCE && intake->session->custody.held) ||
-	       (intake->weight >= TIGHT_QUEUE_SHARE &&
-		atomic_load(&intake->server->volume->queued_bytes) >= ALL_QUEUES_TIGHT);
+	       (intake->weight >= TIGHT_QUEUE_SHARE && is_memory_tight(intake));
 }
 
 void tr_intake_put_batch(struct tr_intake *intake, struct tr_blob *batch, size_t plain_size)

@@ -47,6 +47,7 @@ struct tr_session {
 
 	struct tr_custody custody;
 	atomic_bool forgotten;
+	atomic_bool blocked; /* by the disk */
 	pthread_mutex_t totals_lock;
 	struct tr_totals totals;
 	_Atomic(struct tr_catalog *) catalog;

@@ -144,7 +144,8 @@ void tr_files_take_back(struct tr_store *store, struct tr_stream *stream, struct
 
 	if (stream->files || open_files(store, stream, true, &undo))
 		take_back(store, stream, err);
-	else
+	else if (undo.code != EMFILE &&
+		 undo.code != ENFILE) /* What stays is whole, and due there. */
 		err->fault = TR_FAULT_DAMAGED;
 	tr_files_close(store, stream);
 }

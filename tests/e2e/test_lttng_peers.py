@@ -1,5 +1,6 @@
 """Scripted producers: several in one session, and ones that break the protocol."""
 
+import concurrent.futures
 import contextlib
 import socket
 import struct
@@ -126,3 +127,38 @@ def test_peer_that_reads_no_replies_is_held_back_alone(route, connect):
             deaf.control.sendall(requests)
     deaf.control.settimeout(DEADLINE)
     assert connect().create_session() == SUCCESS
+
+
+def test_a_stop_keeps_the_packets_of_a_rush(rig):
+    relay = rig.relay(plain=True)
+    producer = Producer(relay.lttng_ports)
+    producer.data.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    producer.create_session()
+    producer.create_chunk(0)
+    stream = producer.add_stream("ust/uid/0/64-bit", "c_0")
+    producer.streams_sent()
+    for _ in range(1000):
+        producer.packet(stream, bytes(100))
+    relay.stop()
+    assert next(relay.output.rglob("c_0")).stat().st_size == 1000 * 100
+
+
+def test_many_busy_producers_share_a_small_budget(rig):
+    relay = rig.relay("--max-buffer-memory", "64M", plain=True)
+    producers = [Producer(relay.lttng_ports, session_id=number) for number in range(24)]
+    streams = []
+    for number, producer in enumerate(producers):
+        producer.create_session(f"busy{number}")
+        producer.create_chunk(0)
+        streams.append(producer.add_stream("ust/uid/0/64-bit", "c_0"))
+        producer.streams_sent()
+
+    def send(producer, stream):
+        for _ in range(32):
+            producer.packet(stream, bytes(2**18))
+        producer.close_stream(stream)
+
+    with concurrent.futures.ThreadPoolExecutor(len(producers)) as pool:
+        list(pool.map(send, producers, streams))
+    wait_for(lambda: [path.stat().st_size for path in relay.output.rglob("c_0")] == [2**23] * 24,
+             "all packets")
