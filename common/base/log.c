@@ -197,14 +197,19 @@ static bool is_admitted(const struct entry *entry, const char *format)
 {
 	const char *source = is_set(entry->subject.peer) ? entry->subject.peer : "";
 	const char *session = is_set(entry->subject.session) ? entry->subject.session : "";
+	const char *address = is_set(entry->subject.address) ? entry->subject.address : "";
+	const char *port = strrchr(address, ':');
 	char example[sizeof(limit.kinds[0].example)];
+	char host[64];
 
+	tr_text_print(host, sizeof(host), "%.*s", port ? (int)(port - address) : -1, address);
+	if (!*source)
+		source = *session ? session : host;
 	tr_text_print(example, sizeof(example), "%s%s%s", session, *session ? ": " : "",
 		      entry->message);
 	tr_log_report_suppressed(false);
 	pthread_mutex_lock(&limit_lock);
-	bool admitted = tr_log_limit_admit(&limit, format, *source ? source : session, entry->level,
-					   example);
+	bool admitted = tr_log_limit_admit(&limit, format, source, entry->level, example);
 	pthread_mutex_unlock(&limit_lock);
 	return admitted;
 }

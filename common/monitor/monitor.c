@@ -22,9 +22,8 @@ struct tr_monitor {
 	struct tr_scrape_port *port;
 };
 
-static tr_sample *take(void *context, bool wanted)
+static tr_sample *take_whole(struct tr_monitor *monitor, bool wanted)
 {
-	struct tr_monitor *monitor = context;
 	enum tr_program program = monitor->options.program;
 	tr_sample *sample = tr_sample_new();
 
@@ -47,8 +46,20 @@ static tr_sample *take(void *context, bool wanted)
 		if (tr_glossary[figure].programs & program)
 			tr_sample_add_figure(sample, figure, tr_figure_get(figure));
 	pthread_mutex_unlock(&monitor->gathering);
+	return sample;
+}
+
+static tr_sample *take(void *context, bool wanted)
+{
+	tr_sample *sample = take_whole(context, wanted);
+
 	tr_sample_limit_sessions(sample);
 	return sample;
+}
+
+tr_sample *tr_monitor_sample_whole(struct tr_monitor *monitor)
+{
+	return take_whole(monitor, true);
 }
 
 tr_sample *tr_monitor_sample(struct tr_monitor *monitor)

@@ -36,3 +36,6 @@ void tr_monitor_stop(struct tr_monitor *monitor);
 
 /* From any thread but a loop's, since it blocks for a moment. To free. */
 tr_sample *tr_monitor_sample(struct tr_monitor *monitor);
+
+/* The same, before tr_sample_limit_sessions(). */
+tr_sample *tr_monitor_sample_whole(struct tr_monitor *monitor);

@@ -13,6 +13,8 @@
 struct census {
 	tr_sample *sample;
 	uint64_t figures[TR_FIGURE_COUNT];
+	uint64_t writable; /* these two count the sessions that have a sender */
+	uint64_t blocked;
 	struct tr_map peers; /* by the address of their account, which outlasts the census */
 };
 
@@ -63,6 +65,9 @@ static void count_session(void *context, struct tr_session *session)
 	struct census *census = context;
 	enum tr_session_state state = session->state;
 
+	census->writable += state == TR_SESSION_ACTIVE && !session->blocked;
+	census->blocked +=
+		(state == TR_SESSION_ACTIVE || state == TR_SESSION_OPENING) && session->blocked;
 	if (state == TR_SESSION_OPENING)
 		return;
 	struct tr_totals totals = tr_session_totals(session);
@@ -152,7 +157,6 @@ void tr_census_take(const struct tr_server *server, tr_sample *sample)
 
 	check_output(server->volume, sample);
 	/* One session's trouble is no reason to send the others elsewhere. */
-	uint64_t blocked = tr_figure_get(TR_BLOCKED_SESSIONS);
-	if (blocked > 0 && blocked >= census.figures[TR_ACTIVE_SESSIONS])
+	if (census.blocked > 0 && census.writable == 0)
 		tr_sample_set_unready(sample, "no session can be written; the log says why");
 }

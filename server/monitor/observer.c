@@ -81,9 +81,10 @@ static void take_sample(void *context)
 {
 	struct tr_reading *reading = context;
 
-	reading->sample = tr_monitor_sample(reading->monitor);
+	reading->sample = tr_monitor_sample_whole(reading->monitor);
 	if (*reading->hosts.text)
 		keep_to_hosts(reading->sample, &reading->hosts);
+	tr_sample_limit_sessions(reading->sample);
 }
 
 static void send_sample(void *context)
