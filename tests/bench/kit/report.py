@@ -16,13 +16,14 @@ class Result:
     base: list = None
     at_most: float = None
     at_least: float = None
+    outcome: str = ""  # of a target that is not about the median
     chart_label: str = None  # only where the base is lttng-relayd's path
 
     @property
     def judged(self):
         if self.base is None:
             return self.values
-        return [value / base for value, base in zip(self.values, self.base)]
+        return [value / base if base else math.inf for value, base in zip(self.values, self.base)]
 
     @property
     def verdict(self):
@@ -31,7 +32,7 @@ class Result:
             return f"≤ {self.at_most:g} {'met' if median <= self.at_most else 'MISSED'}"
         if self.at_least is not None:
             return f"≥ {self.at_least:g} {'met' if median >= self.at_least else 'MISSED'}"
-        return ""
+        return self.outcome
 
     @property
     def gain(self):

@@ -82,5 +82,5 @@ def uncompressed(rig):
     return through_agent(rig, "--compress", "off")
 
 
-def agent_far(rig):
-    return through_agent(rig, far=True)
+def agent_far(rig, options=()):
+    return through_agent(rig, *options, far=True)

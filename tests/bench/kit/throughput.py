@@ -54,10 +54,14 @@ def many(lab):
 
 
 def far(lab):
-    ours, stock = lab.alternate((routes.agent_far, Load(512 * KIB, 1, 4, packets=3000)),
-                                (routes.stock_far, Load(512 * KIB, 1, 4, packets=160)))
-    yield _compare("512 KiB packets, 50 ms round trip", "MiB / s", "mib_per_second", ours, stock,
-                   at_least=20, chart_label="50 ms round trip: throughput")
+    uncompressed = functools.partial(routes.agent_far, options=["--compress", "off"])
+    zstd, off, stock = lab.alternate((routes.agent_far, Load(512 * KIB, 1, 4, packets=3000)),
+                                     (uncompressed, Load(512 * KIB, 1, 4, packets=800)),
+                                     (routes.stock_far, Load(512 * KIB, 1, 4, packets=160)))
+    yield _compare("512 KiB packets, 50 ms round trip, agent with zstd", "MiB / s",
+                   "mib_per_second", zstd, stock, at_least=20,
+                   chart_label="50 ms round trip, with zstd: throughput")
+    yield _compare("the same, uncompressed", "MiB / s", "mib_per_second", off, stock)
 
 
 def agent(lab):

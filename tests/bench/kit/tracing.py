@@ -39,8 +39,9 @@ def _percent_discarded(lab, make_route):
 def discards(lab):
     ours, stock = lab.take_turns(*(functools.partial(_percent_discarded, lab, route)
                                    for route in (routes.agent_far, routes.stock_far)))
+    outcome = "MISSED" if max(ours) > 0 else "met" if min(stock) > 50 else "met, at too low a rate"
     yield Result(f"{EVENTS_PER_SECOND:,} real events a second over that link", "% discarded", ours,
-                 stock, at_most=0)
+                 stock, outcome=f"none {outcome}")
 
 
 def _sizes(lab):
