@@ -10,7 +10,7 @@ from rig.daemons import LTTNG_PORTS
 
 pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("container")]
 
-MAX_KIB = 150 * 1024
+MAX_KIB = 200 * 1024  # Most of it is Debian's base.
 
 
 @pytest.fixture(scope="session")

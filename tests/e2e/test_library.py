@@ -235,7 +235,7 @@ def test_spoilt_ring_ends_only_its_own_session(rig, relay, ringer):
         victim.kill()
     bystander.close()
     agent.flush()
-    first, *victims = ended_sessions(relay, len(spoilers) + 1)
+    first, *victims = sorted(ended_sessions(relay, len(spoilers) + 1), key=lambda s: s["name"])
     assert first["state"] == "ended" and numbers_in(relay, first) == list(range(60))
     for session in victims:
         assert session["state"] == "cut-short" and numbers_in(relay, session) == [0, 1, 2]

@@ -1,7 +1,6 @@
 """`tracerelay track` on a relay's sessions, live and replayed."""
 
 import re
-import subprocess
 import urllib.error
 import urllib.request
 
@@ -154,9 +153,9 @@ def test_metrics(rig, route, shop):
         return 'kind="timeout"} 2' in page and "events_total 4" in page and page
 
     page = live.wait_until(page_with_both_timeouts, "the metrics were published")
-    check = subprocess.run(["promtool", "check", "metrics"], input=page, text=True,
-                           capture_output=True)
-    assert (check.returncode, check.stdout + check.stderr) == (0, "")
+    (rig.dir / "page").write_text(page)
+    with (rig.dir / "page").open() as stdin:
+        assert rig.run("promtool", "check", "metrics", stdin=stdin).stderr == ""
     values = {name: float(value) for name, value in
               re.findall(r"^tracerelay_track_(\S+) (\S+)$", page.replace('rule="shop"', ""), re.M)}
     assert len(values) == len(re.findall(r"^[^#]", page, re.M))
