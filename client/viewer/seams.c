@@ -78,16 +78,16 @@ static void end_idleness(struct run *run)
 	run->seams->idle_count--;
 }
 
-struct tr_seam *tr_seam_open(struct tr_seams *seams, uint64_t hash, uint32_t takeovers)
+struct tr_seam *tr_seam_open(struct tr_seams *seams, uint64_t run_hash, uint32_t takeovers)
 {
 	struct tr_seam *seam = tr_new(struct tr_seam);
-	struct run *run = tr_map_get(&seams->runs, hash);
+	struct run *run = tr_map_get(&seams->runs, run_hash);
 
 	if (!run) {
 		run = tr_new(struct run);
 		run->seams = seams;
-		run->hash = hash;
-		tr_map_set(&seams->runs, hash, run);
+		run->hash = run_hash;
+		tr_map_set(&seams->runs, run_hash, run);
 	} else if (run->readers == 0) {
 		end_idleness(run);
 	}

@@ -16,7 +16,7 @@ struct tr_seams *tr_seams_new(void);
 /* After its parts were closed. Accepts NULL. */
 void tr_seams_free(struct tr_seams *seams);
 
-struct tr_seam *tr_seam_open(struct tr_seams *seams, uint64_t run, uint32_t takeovers);
+struct tr_seam *tr_seam_open(struct tr_seams *seams, uint64_t run_hash, uint32_t takeovers);
 
 /* What it gave is remembered for the last 4,096 runs that are no longer read. Accepts NULL. */
 void tr_seam_close(struct tr_seam *seam);

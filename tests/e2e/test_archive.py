@@ -1,4 +1,4 @@
-"""--archive, against SeaweedFS. It is slow to start, so each test takes it through several steps."""
+"""--archive, against SeaweedFS. It is slow to start, so each test takes several steps."""
 
 import json
 import random

@@ -134,7 +134,7 @@ static void start_successor(struct agent *agent)
 		return; /* A session that was never offered cannot be lost. */
 	bool can_branch = tr_spool_status(agent->spool).can_branch;
 	require(can_branch || agent->damaged);
-	require(tr_spool_start_successor(agent->spool, &fuzz_error) || agent->damaged);
+	require(tr_spool_start_successor(agent->spool, NULL, &fuzz_error) || agent->damaged);
 	require(tr_spool_status(agent->spool).oldest == 1 || !can_branch);
 	read_to_end(agent, 0);
 }
