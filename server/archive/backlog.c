@@ -52,9 +52,11 @@ static void assess(const struct tr_backlog *backlog, struct tr_chore *chore)
 	chore->bytes = 0;
 	if (session->forgotten || session->custody.condemned)
 		return;
-	while (tr_shelf_find_outdated(shelf, backlog->folder, session, &outdated))
-		tr_shelf_remove(shelf, outdated);
-	if (!tr_session_is_at_rest(session)) {
+	if (tr_shelf_find_outdated(shelf, backlog->folder, session, &outdated) &&
+	    (outdated.is_chunk || tr_session_is_at_rest(session))) {
+		chore->is_waiting = true;
+		chore->lot = outdated;
+	} else if (!tr_session_is_at_rest(session)) {
 		find_chunks(shelf, chore, tag);
 	} else if (!tr_shelf_has_rest(shelf, session, tag)) {
 		chore->is_waiting = true;

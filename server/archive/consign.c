@@ -2,9 +2,11 @@
 
 #include "common/base/log.h"
 #include "common/base/units.h"
+#include "server/archive/fetch.h"
 #include "server/archive/upload.h"
 #include "server/retention/warden.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #define MOVING_PAUSE_US 5000
@@ -32,6 +34,23 @@ static struct tr_view *take_view(const struct tr_server *server, struct tr_sessi
 	return view;
 }
 
+static bool upload(struct tr_shelf *shelf, const struct tr_sending *sending,
+		   struct tr_manifest *manifest, struct tr_error *err)
+{
+	struct tr_manifest earlier = { 0 };
+	bool ready = true;
+
+	if (tr_shelf_has(shelf, manifest->lot) &&
+	    !tr_fetch_manifest(sending->bucket, manifest->lot, &earlier, err)) {
+		tr_manifest_release(&earlier);
+		ready = err->code == ENOENT || err->fault == TR_FAULT_DAMAGED;
+	}
+	bool done = ready && tr_upload(sending, manifest, &earlier, err);
+
+	tr_manifest_release(&earlier);
+	return done;
+}
+
 static bool consign_lot(const struct tr_consignor *consignor, struct tr_sending *sending,
 			struct tr_lot lot, bool ended, struct tr_error *err)
 {
@@ -47,7 +66,7 @@ static bool consign_lot(const struct tr_consignor *consignor, struct tr_sending 
 
 	char *folder = tr_folder_key(manifest.description.directory, lot.tag);
 	sending->folder = folder;
-	bool done = tr_upload(sending, &manifest, err);
+	bool done = upload(shelf, sending, &manifest, err);
 	if (done) {
 		tr_shelf_add(shelf, &manifest);
 		tr_memo_add(consignor->memo, lot);
@@ -90,8 +109,16 @@ bool tr_consign(const struct tr_consignor *consignor, struct tr_session *session
 	bool done = sending.view &&
 		    (lot.is_chunk || consign_chunks(consignor, &sending, lot.tag, err)) &&
 		    consign_lot(consignor, &sending, lot, ended, err);
+	struct tr_lot outdated;
 
 	tr_view_free(sending.view);
+	if (done &&
+	    tr_shelf_find_outdated(consignor->memo->shelf, consignor->server->output_fd, session,
+				   &outdated) &&
+	    tr_lots_match(outdated, lot))
+		return tr_fail(
+			err, TR_FAULT_SYSTEM,
+			"one of its files was replaced; put the relay's own back, or remove it");
 	if (!done || lot.is_chunk)
 		return done;
 	if (!ended)

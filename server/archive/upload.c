@@ -7,6 +7,7 @@
 struct upload {
 	const struct tr_sending *sending;
 	struct tr_manifest *manifest;
+	struct tr_manifest *earlier;
 	char *prefix;		   /* of all its keys */
 	struct tr_object *objects; /* in the order of their keys */
 	size_t count;
@@ -155,13 +156,39 @@ static bool send_objects(struct upload *upload, struct tr_error *err)
 	return tr_bucket_list_uploads(sending->bucket, upload->prefix, abort_upload, upload, err);
 }
 
+static void carry_over(struct tr_manifest *earlier, struct tr_object *object)
+{
+	for (size_t i = 0; i < earlier->file_count && object->is_gone && object->found_etag; i++) {
+		struct tr_archived_file file = earlier->files[i];
+		if (file.size != object->file.size || strcmp(file.path, object->file.path) != 0 ||
+		    memcmp(file.id, object->file.id, sizeof(file.id)) != 0)
+			continue;
+		earlier->files[i] = object->file;
+		object->file = file;
+		object->is_gone = false;
+	}
+}
+
+/* Of a chunk that the session has dropped since. */
+static void carry_over_all(struct tr_manifest *earlier, struct tr_manifest *manifest)
+{
+	manifest->totals = earlier->totals;
+	manifest->files = earlier->files;
+	manifest->file_count = earlier->file_count;
+	earlier->files = NULL;
+	earlier->file_count = 0;
+}
+
 static void fill_manifest(struct upload *upload)
 {
 	struct tr_manifest *manifest = upload->manifest;
 
 	manifest->totals.bytes = manifest->totals.packets = 0;
+	if (upload->count == 0 && manifest->lot.is_chunk && upload->earlier->file_count > 0)
+		carry_over_all(upload->earlier, manifest);
 	for (size_t i = 0; i < upload->count; i++) {
 		struct tr_object *object = &upload->objects[i];
+		carry_over(upload->earlier, object);
 		if (object->is_gone && !manifest->missing)
 			manifest->missing = tr_strdup(object->file.path);
 		if (object->is_gone)
@@ -216,9 +243,10 @@ static bool archive(struct upload *upload, struct tr_error *err)
 		tr_bucket_list(sending->bucket, upload->prefix, delete_if_stray, upload, err));
 }
 
-bool tr_upload(const struct tr_sending *sending, struct tr_manifest *manifest, struct tr_error *err)
+bool tr_upload(const struct tr_sending *sending, struct tr_manifest *manifest,
+	       struct tr_manifest *earlier, struct tr_error *err)
 {
-	struct upload upload = { sending, .manifest = manifest };
+	struct upload upload = { sending, manifest, .earlier = earlier };
 
 	gather(&upload);
 	bool archived = archive(&upload, err);

@@ -8,7 +8,8 @@
 
 /*
  * `manifest` comes with all but its files and their sums, and gets those. If this succeeds, the
- * local copy may go.
+ * local copy may go. `earlier` is the lot's last manifest, or empty: the files that only the bucket
+ * still has are moved out of it.
  */
 bool tr_upload(const struct tr_sending *sending, struct tr_manifest *manifest,
-	       struct tr_error *err) TR_MUST_CHECK;
+	       struct tr_manifest *earlier, struct tr_error *err) TR_MUST_CHECK;

@@ -326,6 +326,30 @@ def test_the_disk_keeps_what_the_bucket_lacks(rig, s3, proxy):
         assert s3.files(folder_of(s3, name)) == files[name]
 
 
+def test_sending_a_chunk_again_keeps_what_only_the_bucket_has(rig, s3):
+    relay = rig.relay(plain=True)
+    script = Script(Member.enrol(relay, "web1"))
+    script.write(KIB)
+    script.next_chunk(ARCHIVE)
+    script.end()
+    wait_for(lambda: relay.sessions()[0]["state"] == "ended", "its end")
+    relay.stop()
+    session, = relay.output.glob("web1/*")
+    files = files_in(session)
+    late, = session.glob("archives/**/metadata")
+    late.rename(rig.dir / "aside")
+    relay = archiving(rig, s3, plain=True)
+    wait_until_archived(relay, "s")
+    for path in session.glob("archives/**/*"):
+        if path.is_file():
+            path.unlink()
+    (rig.dir / "aside").rename(late)
+    wait_for(lambda: len(re.findall(r"its chunk 0 .* is in the archive", relay.log)) == 2,
+             "the chunk to be sent again")
+    relay.command("rm", "s")
+    assert pulled(relay, rig.dir / "copy", "s") == files
+
+
 def test_a_proxys_password_is_not_logged(rig):
     rig.host.env.update(http_proxy="http://me:hunter2@127.0.0.1:port", no_proxy="")
     relay = rig.relay(start=False)
