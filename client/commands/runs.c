@@ -27,11 +27,12 @@ bool tr_run_precedes(const Tracerelay__ListedSession *session,
 	return is_later && tr_run_hash(session) == tr_run_hash(later);
 }
 
-/* A successor may reach its relay after a newer run, so only its host's clock tells its age. */
-uint64_t tr_run_began_ns(const Tracerelay__ListedSession *session)
+/* A successor may reach its relay after a newer run, so then the host's clock decides. */
+int tr_runs_compare(const Tracerelay__ListedSession *a, const Tracerelay__ListedSession *b)
 {
-	return session->takeovers > 0 && session->created_at > 0 ? session->created_at * 1000000000
-								 : session->received_at_ns;
+	if ((a->takeovers > 0 || b->takeovers > 0) && a->created_at != b->created_at)
+		return a->created_at > b->created_at ? 1 : -1;
+	return (a->received_at_ns > b->received_at_ns) - (a->received_at_ns < b->received_at_ns);
 }
 
 void tr_runs_link(struct tr_selection *selection)

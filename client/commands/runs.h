@@ -9,8 +9,8 @@
 /* The same for all parts of a run, as a key for a tr_map. */
 uint64_t tr_run_hash(const Tracerelay__ListedSession *session);
 
-/* For telling which of two runs is the newer, by their last parts. */
-uint64_t tr_run_began_ns(const Tracerelay__ListedSession *session);
+/* Of two runs' last parts. Positive if the first run is the newer. */
+int tr_runs_compare(const Tracerelay__ListedSession *a, const Tracerelay__ListedSession *b);
 
 /* Whether `later` is a later part of the same run. */
 bool tr_run_precedes(const Tracerelay__ListedSession *session,

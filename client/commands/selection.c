@@ -102,9 +102,8 @@ static uint64_t newest_run(Tracerelay__ListedSession *const *sessions, size_t co
 	const Tracerelay__ListedSession *newest = sessions[0];
 
 	for (size_t i = 1; i < count; i++)
-		if (tr_listed_is_continued(newest) ||
-		    (!tr_listed_is_continued(sessions[i]) &&
-		     tr_run_began_ns(sessions[i]) >= tr_run_began_ns(newest)))
+		if (tr_listed_is_continued(newest) || (!tr_listed_is_continued(sessions[i]) &&
+						       tr_runs_compare(sessions[i], newest) >= 0))
 			newest = sessions[i];
 	return tr_run_hash(newest);
 }

@@ -330,12 +330,16 @@ static bool match_listing(struct copy *copy, struct tr_error *err)
 }
 
 /* Without the successor, the copy would get the overlap back and lose the metadata lent to it. */
-static bool has_lost_its_successor(const struct copy *copy)
+static bool match_unless_cut(struct copy *copy, struct tr_error *err)
 {
 	const Tracerelay__ListedSession *session = copy->pull->session;
 
 	if (tr_listed_is_continued(session) || !tr_origin_is_continued(copy->folder))
-		return false;
+		return match_listing(copy, err);
+	if (copy->pull->verify)
+		return tr_fail(err, TR_FAULT_USAGE,
+			       "the copy cannot be verified while its successor is not listed; "
+			       "wait for that relay, or choose another -o");
 	tr_log_warning(
 		"%s is left as it is: its successor is not listed now, so a relay may be away",
 		session->directory);
@@ -348,8 +352,7 @@ static bool run_round(struct copy *copy, const char *output, struct tr_error *er
 
 	tr_file_listing_free(copy->listing);
 	return pull->source->list(pull->source, pull->session, copy->listing, err) &&
-	       (copy->folder >= 0 || open_folder(copy, output, err)) &&
-	       (has_lost_its_successor(copy) || match_listing(copy, err));
+	       (copy->folder >= 0 || open_folder(copy, output, err)) && match_unless_cut(copy, err);
 }
 
 /* The time to wait starts anew whenever a try has fetched something. */

@@ -79,13 +79,12 @@ static bool pick(struct tr_remote *remote, const struct tr_selection *selection,
 static bool is_newest(const struct tr_selection *selection, size_t at)
 {
 	const Tracerelay__ListedSession *session = selection->sessions[at];
-	uint64_t began_ns = tr_run_began_ns(session);
 
 	for (size_t step = 1; step < selection->count; step++) {
 		size_t place = (at + step) % selection->count;
 		const Tracerelay__ListedSession *other = selection->sessions[place];
-		bool is_newer = tr_run_began_ns(other) > began_ns ||
-				(tr_run_began_ns(other) == began_ns && place > at);
+		int order = tr_runs_compare(other, session);
+		bool is_newer = order > 0 || (order == 0 && place > at);
 
 		if (is_newer && strcmp(other->host, session->host) == 0 &&
 		    strcmp(other->name, session->name) == 0 && !is_snapshot(other) &&

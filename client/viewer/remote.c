@@ -46,7 +46,7 @@ static void publish(struct tr_remote *remote, const struct tr_error *why)
 	bool was_up = news->link_up;
 
 	news->link_up = remote->count > 0 || !remote->lister_down;
-	news->all_down = !tr_relay_fleet(remote->relay) || remote->lister_down;
+	news->all_down = !tr_relay_fleet(remote->relay) || !remote->lister || remote->lister_down;
 	news->lag_ns = 0;
 	cds_list_for_each_entry(session, &remote->sessions, link) {
 		news->link_up &= !session->down;

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 
 import pytest
 
@@ -188,6 +189,8 @@ def test_a_session_moves_on_and_back_among_the_addresses_of_one_name(rig, make_f
     fleet.admin.command("pull", "test", "-o", "copy")
     home.stop()  # It has the last part, without which the second would get its overlap back.
     assert "is left as it is" in fleet.admin.command("pull", "test", "-o", "copy").stderr
+    assert "cannot be verified" in fleet.admin.command("pull", "test", "-o", "copy", "--verify",
+                                                       check=False).stderr
     home.start()
     assert_ticks(parse_ticks(rig.run("babeltrace2", "copy").stdout), everything)
     assert_ticks(ticks_by_host(rig.run("tracerelay", "watch", "--json", "./copy").stdout)[
@@ -243,6 +246,8 @@ def test_a_run_that_moves_late_is_not_taken_for_the_newest(rig, make_fleet, ring
     home.kill()
     old.close()
     agent.wait_for_log(f"connected to the relay {other.label}")
+    second = int(time.time())
+    wait_for(lambda: time.time() > second + 1.1, "a later second, for the new session's date")
     new = Ringer(rig.host, ringer)
     new.do("emit", 7)
     new.close()
