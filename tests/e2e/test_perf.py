@@ -63,8 +63,10 @@ def test_20000_system_calls_arrive_as_perf_record_shows_them(rig, relay, agent, 
                "-e", "sched:sched_process_exec", "--", workload, "seek", 20000).finish()
     ours = stored(relay)
     script = rig.run("perf", "script", "-F", "pid,tid,event,trace").stdout
+    # Each line is unique, but perf record sometimes writes a stretch of its ring twice.
+    lines = dict.fromkeys(re.findall(r"(\d+)/(\d+) +(\S+): (.*)", script))
     theirs = [(name, int(pid), int(tid), re.findall(r"(\w+)(?:: |=)([^,\s]+)", fields))
-              for pid, tid, name, fields in re.findall(r"(\d+)/(\d+) +(\S+): (.*)", script)]
+              for pid, tid, name, fields in lines]
     ours = [event for event in ours if event.pid == theirs[0][1]]
 
     assert seek_numbers(ours) == list(range(20000))

@@ -22,7 +22,8 @@ def test_slow_request_brings_a_kernel_snapshot_of_its_moment(rig, shop):
                     "path=/checkout", "--snapshot", "{host}/kernel", "--from-start", "--wait",
                     "--state", admin.state)
     session.shop = shutil.copy(shop, rig.dir / "slow-shop")
-    session.serve("quick:100 begin:7/checkout sleep:150 end:7")
+    # Twice, since a kernel may leave out the switch that ends one of them.
+    session.serve("quick:100 begin:7/checkout sleep:150 sleep:150 end:7")
     alert = tracked.wait_for_alert("slow", id=7)
     tracked.wait_until(lambda: "web1/kernel: stored " in tracked.process.stderr, "the snapshot")
     assert (tracked.stop().summary["actions"], tracked.summary["actions_failed"]) == (1, 0)
