@@ -28,6 +28,7 @@ class RootedHost:
     def __init__(self, host, name, bindir=None):
         self.name = host.name
         self.dir = host.dir
+        self.env = host.env
         self.root = ROOTS / name
         self._host = host
         extra = [bindir] if bindir else []
