@@ -61,35 +61,41 @@ def times(events, name, **fields):
             if event.name == name and fields.items() <= event.fields.items()]
 
 
+def closed(begins, ends):
+    """Each begin with the end that follows it, unless another begin comes first."""
+    marks = sorted([(time, False) for time in begins] + [(time, True) for time in ends])
+    return [(begin, end) for (begin, was_end), (end, is_end) in zip(marks, marks[1:])
+            if is_end and not was_end]
+
+
 def test_scheduler_and_block_presets(rig):
     # Other tests run on the same kernel, so this one's program has a name of its own.
     shutil.copy("/bin/sleep", rig.host.dir / "napper")
+    # Several times, since a kernel may give no events while certain other tasks have a CPU.
     relay, events = record(
         rig, "-a", "-e", "sched:sched_switch,sched:sched_wakeup", "-e",
         "block:block_rq_issue,block:block_rq_complete", "--", "sh", "-c",
-        f"./napper 0.1; dd if=/dev/zero of=file bs={WRITE_SIZE} count=1 oflag=direct status=none")
-    thread = next(event.fields["prev_pid"] for event in events
-                  if event.name == SWITCH and event.fields["prev_comm"] == "napper")
-    arrivals = times(events, SWITCH, next_pid=thread)
+        "for n in 1 2 3 4 5 6; do ./napper 0.06; "
+        f"dd if=/dev/zero of=file$n bs={WRITE_SIZE} count=1 oflag=direct status=none; done")
+    absences, wakings = [], []
+    for thread in {event.fields["prev_pid"] for event in events
+                   if event.name == SWITCH and event.fields["prev_comm"] == "napper"}:
+        arrivals = times(events, SWITCH, next_pid=thread)
+        own = closed(times(events, SWITCH, prev_pid=thread, prev_comm="napper"), arrivals)
+        absences += own
+        wakings += [(woken, end) for begin, end in own if end - begin > 50 * MS
+                    for woken in times(events, "sched:sched_wakeup", pid=thread)
+                    if begin < woken < end]
+    assert sorted(pairs(relay, "offcpu", prev_comm="napper")[0]) == sorted(absences)
+    assert wakings and set(wakings) <= set(pairs(relay, "wakeup", comm="napper")[0])
 
-    def until_it_runs(starts):
-        return [(start, min(time for time in arrivals if time > start)) for start in starts]
-
-    *departures, _its_exit = times(events, SWITCH, prev_comm="napper")
-    assert pairs(relay, "offcpu", prev_comm="napper")[0] == until_it_runs(departures)
-    nap = max(until_it_runs(departures), key=lambda pair: pair[1] - pair[0])
-    assert nap[1] - nap[0] > 50 * MS
-    woken = until_it_runs(time for time in times(events, "sched:sched_wakeup", pid=thread)
-                          if nap[0] < time < nap[1])
-    wakeups = pairs(relay, "wakeup", comm="napper")[0]
-    assert [pair for pair in wakeups if pair[1] == nap[1]] == woken
-
-    writes = [event for event in events if event.name == "block:block_rq_issue"
-              and event.fields["bytes"] == WRITE_SIZE]
+    sectors = {event.fields["sector"] for event in events
+               if event.name == "block:block_rq_issue" and event.fields["bytes"] == WRITE_SIZE}
+    writes = {pair for sector in sectors for pair in closed(
+        times(events, "block:block_rq_issue", sector=sector, bytes=WRITE_SIZE),
+        times(events, "block:block_rq_complete", sector=sector))}
     assert writes, "the tests' temporary folder must be on a block device"
-    done = times(events, "block:block_rq_complete", sector=writes[0].fields["sector"])
-    assert (writes[0].time, min(time for time in done if time > writes[0].time)) in pairs(
-        relay, "block", bytes=WRITE_SIZE)[0]
+    assert writes & set(pairs(relay, "block", bytes=WRITE_SIZE)[0])
 
 
 def test_system_call_preset(rig):
