@@ -330,11 +330,14 @@ static bool match_listing(struct copy *copy, struct tr_error *err)
 }
 
 /* Without the successor, the copy would get the overlap back and lose the metadata lent to it. */
-static bool match_unless_cut(struct copy *copy, struct tr_error *err)
+static bool match_unless_cut(struct copy *copy, const char *output, struct tr_error *err)
 {
 	const Tracerelay__ListedSession *session = copy->pull->session;
+	char *folder = tr_format("%s/%s", output, session->directory);
+	bool lacks_successor = !tr_listed_is_continued(session) && tr_origin_is_continued(folder);
 
-	if (tr_listed_is_continued(session) || !tr_origin_is_continued(copy->folder))
+	free(folder);
+	if (!lacks_successor)
 		return match_listing(copy, err);
 	if (copy->pull->verify)
 		return tr_fail(err, TR_FAULT_USAGE,
@@ -352,7 +355,8 @@ static bool run_round(struct copy *copy, const char *output, struct tr_error *er
 
 	tr_file_listing_free(copy->listing);
 	return pull->source->list(pull->source, pull->session, copy->listing, err) &&
-	       (copy->folder >= 0 || open_folder(copy, output, err)) && match_unless_cut(copy, err);
+	       (copy->folder >= 0 || open_folder(copy, output, err)) &&
+	       match_unless_cut(copy, output, err);
 }
 
 /* The time to wait starts anew whenever a try has fetched something. */

@@ -2,9 +2,7 @@
 
 #include "client/commands/output.h"
 #include "client/commands/runs.h"
-#include "common/io/fs.h"
-
-#define MAX_ORIGIN_SIZE (64 * TR_KIB)
+#include "common/io/document.h"
 
 char *tr_origin_text(const Tracerelay__ListedSession *session)
 {
@@ -29,17 +27,13 @@ char *tr_origin_text(const Tracerelay__ListedSession *session)
 	return lines;
 }
 
-bool tr_origin_is_continued(int folder)
+bool tr_origin_is_continued(const char *folder)
 {
-	struct tr_buffer text = { 0 };
 	struct tr_error ignored;
-	json_t *origin = tr_fs_load(folder, TR_ORIGIN_FILE, MAX_ORIGIN_SIZE, &text, &ignored)
-				 ? json_loadb((const char *)tr_buffer_bytes(&text).data,
-					      tr_buffer_size(&text), 0, NULL)
-				 : NULL;
+	json_t *origin = tr_document_load(
+		(struct tr_document){ folder, TR_ORIGIN_FILE, TR_ORIGIN_VERSION }, &ignored);
 	bool is_continued = json_is_true(json_object_get(origin, "continued"));
 
 	json_decref(origin);
-	tr_buffer_free(&text);
 	return is_continued;
 }

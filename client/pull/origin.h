@@ -10,4 +10,4 @@
 char *tr_origin_text(const Tracerelay__ListedSession *session) TR_MUST_CHECK;
 
 /* Whether the copy in `folder` was made to end where a successor took over. */
-bool tr_origin_is_continued(int folder);
+bool tr_origin_is_continued(const char *folder);

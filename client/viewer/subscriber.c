@@ -128,14 +128,14 @@ static void upkeep(void *context)
 		return;
 	tr_link_free(subscriber->link);
 	subscriber->link = NULL;
-	if (subscriber->superseded && subscriber->status.down)
+	if (!subscriber->superseded)
+		return;
+	if (subscriber->status.down)
 		tr_log_warning("%s goes on at another relay; any more that the lost one has of it "
 			       "can be read when that is back",
 			       subscriber->label);
-	if (subscriber->superseded) {
-		subscriber->status.down = false;
-		subscriber->on_news(subscriber->context);
-	}
+	subscriber->status.down = false;
+	subscriber->on_news(subscriber->context);
 }
 
 void tr_subscriber_supersede(struct tr_subscriber *subscriber, bool is_listed)

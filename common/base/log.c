@@ -193,18 +193,26 @@ void tr_log_report_suppressed(bool all)
 	}
 }
 
+/* Without its port, which each new connection changes. */
+static void print_host(char *to, size_t capacity, const char *address)
+{
+	const char *port = strrchr(address, ':');
+
+	tr_text_print(to, capacity, "%.*s",
+		      (int)(port ? (size_t)(port - address) : strlen(address)), address);
+}
+
 static bool is_admitted(const struct entry *entry, const char *format)
 {
-	const char *source = is_set(entry->subject.peer) ? entry->subject.peer : "";
 	const char *session = is_set(entry->subject.session) ? entry->subject.session : "";
-	const char *address = is_set(entry->subject.address) ? entry->subject.address : "";
-	const char *port = strrchr(address, ':');
+	const char *source = is_set(entry->subject.peer) ? entry->subject.peer : session;
 	char example[sizeof(limit.kinds[0].example)];
 	char host[64];
 
-	tr_text_print(host, sizeof(host), "%.*s", port ? (int)(port - address) : -1, address);
-	if (!*source)
-		source = *session ? session : host;
+	if (!*source && is_set(entry->subject.address)) {
+		print_host(host, sizeof(host), entry->subject.address);
+		source = host;
+	}
 	tr_text_print(example, sizeof(example), "%s%s%s", session, *session ? ": " : "",
 		      entry->message);
 	tr_log_report_suppressed(false);

@@ -6,7 +6,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #define MEMO_NAME ".tracerelay-archive"
 #define DRAFT_NAME MEMO_NAME TR_DRAFT_SUFFIX
@@ -116,10 +115,11 @@ static void forget_lots(int folder)
 {
 	FILE *file = open_stream(folder, MEMO_NAME, O_RDWR, "r+");
 	char *line = tr_alloc(MAX_LINE, 1);
+	struct tr_error err;
 
 	if (file && fgets(line, MAX_LINE, file) &&
-	    ftruncate(fileno(file), (off_t)strlen(line)) != 0)
-		tr_log_debug("cannot shorten " MEMO_NAME);
+	    !tr_fs_resize(fileno(file), MEMO_NAME, strlen(line), &err))
+		tr_log_debug("%s", err.text);
 	if (file)
 		(void)fclose(file);
 	free(line);

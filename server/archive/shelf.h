@@ -24,8 +24,7 @@ bool tr_shelf_has(struct tr_shelf *shelf, struct tr_lot lot);
 
 size_t tr_shelf_chunk_count(struct tr_shelf *shelf, uint64_t tag);
 
-/* Finds a lot that was archived without a file that is now back in the output `folder`. It blocks.
- */
+/* Finds a lot that lacks a file which is back in the output `folder`. It blocks. */
 bool tr_shelf_find_outdated(struct tr_shelf *shelf, int folder, const struct tr_session *session,
 			    struct tr_lot *lot);
 

@@ -42,7 +42,6 @@ struct tr_intake {
 	bool wants_end;
 	bool cut_short;
 	bool abandoned; /* the end is wanted only once all that is queued now is stored */
-	bool faulted;	/* the disk's failure has been logged, and its recovery has not */
 	bool gave_up;	/* it failed while the relay was stopping */
 
 	struct tr_feed feed; /* the worker's while `running` */
@@ -58,12 +57,11 @@ struct tr_intake {
 
 static void advance(struct tr_intake *intake);
 
-static void set_faulted(struct tr_intake *intake, bool faulted)
+static void set_blocked(struct tr_intake *intake, bool blocked)
 {
-	tr_count(TR_BLOCKED_SESSIONS, faulted && !intake->faulted);
-	tr_count_down(TR_BLOCKED_SESSIONS, !faulted && intake->faulted);
-	intake->faulted = faulted;
-	intake->session->blocked = faulted;
+	tr_count(TR_BLOCKED_SESSIONS, blocked && !intake->session->blocked);
+	tr_count_down(TR_BLOCKED_SESSIONS, !blocked && intake->session->blocked);
+	intake->session->blocked = blocked;
 }
 
 static void add_weight(struct tr_intake *intake, size_t weight)
@@ -119,7 +117,7 @@ static void finish(struct tr_intake *intake)
 			       *session->key.sender ? "; its agent will send that again" : "");
 	if (!intake->status.lost && !intake->store.opened)
 		tr_session_forget(intake->server->registry, session);
-	set_faulted(intake, false);
+	set_blocked(intake, false);
 	session->intake = NULL;
 	atomic_fetch_sub(&session->account->sessions, 1);
 	if (intake->status.ended)
@@ -142,18 +140,18 @@ static void log_outcome(struct tr_intake *intake)
 {
 	const struct tr_feed *feed = &intake->feed;
 
-	if (feed->outcome == TR_FEED_BLOCKED && !intake->faulted)
+	if (feed->outcome == TR_FEED_BLOCKED && !intake->session->blocked)
 		tr_session_log(intake->session, TR_LOG_ERROR,
 			       "%s; free some space or mend the disk: its sender waits meanwhile",
 			       feed->error.text);
-	else if (feed->outcome == TR_FEED_OK && intake->faulted)
+	else if (feed->outcome == TR_FEED_OK && intake->session->blocked)
 		tr_session_log(intake->session, TR_LOG_INFO, "writing again");
 	else if (feed->outcome == TR_FEED_LOST && !intake->session->custody.condemned)
 		tr_session_log(intake->session, TR_LOG_ERROR, "the session cannot go on here: %s",
 			       feed->error.text);
 	else if (feed->outcome == TR_FEED_REWOUND && !intake->sender)
 		tr_session_log(intake->session, TR_LOG_WARNING, "%s", feed->error.text);
-	set_faulted(intake, feed->outcome == TR_FEED_BLOCKED);
+	set_blocked(intake, feed->outcome == TR_FEED_BLOCKED);
 }
 
 /* An agent sends it all again, its Abandon included. What a plain producer sent is lost. */
@@ -263,7 +261,7 @@ static void queue_record(struct tr_intake *intake, const struct tr_record *recor
 
 static bool has_work(const struct tr_intake *intake)
 {
-	return intake->weight > 0 || !intake->status.ready || intake->faulted ||
+	return intake->weight > 0 || !intake->status.ready || intake->session->blocked ||
 	       intake->wants_idle_files_closed || intake->has_orders ||
 	       (intake->wants_checkpoint && intake->store.has_changes);
 }

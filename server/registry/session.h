@@ -47,7 +47,7 @@ struct tr_session {
 
 	struct tr_custody custody;
 	atomic_bool forgotten;
-	atomic_bool blocked; /* by the disk */
+	atomic_bool blocked; /* the disk's failure has been logged, and its recovery has not */
 	pthread_mutex_t totals_lock;
 	struct tr_totals totals;
 	_Atomic(struct tr_catalog *) catalog;

@@ -142,10 +142,10 @@ void tr_files_take_back(struct tr_store *store, struct tr_stream *stream, struct
 {
 	struct tr_error undo;
 
+	/* A lack of descriptors does no damage: what stays is whole, and due in that place. */
 	if (stream->files || open_files(store, stream, true, &undo))
 		take_back(store, stream, err);
-	else if (undo.code != EMFILE &&
-		 undo.code != ENFILE) /* What stays is whole, and due there. */
+	else if (undo.code != EMFILE && undo.code != ENFILE)
 		err->fault = TR_FAULT_DAMAGED;
 	tr_files_close(store, stream);
 }

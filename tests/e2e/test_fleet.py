@@ -210,8 +210,8 @@ def test_a_session_moves_on_and_back_among_the_addresses_of_one_name(rig, make_f
     fleet.admin.command("unpin", "test")
 
 
-def test_a_spool_remembers_its_relay_and_the_last_relay_is_never_given_up(rig, make_fleet, ringer):
-    fleet = make_fleet(2)
+def strand_a_session(rig, fleet, ringer):
+    """Kills the relay that has a session's first five events. Its agent waits for it."""
     agent = fleet.agent("web1", "--failover-after", "1h", *NO_LTTNG)
     program = Ringer(rig.host, ringer)
     program.do("emit", 5)
@@ -219,6 +219,12 @@ def test_a_spool_remembers_its_relay_and_the_last_relay_is_never_given_up(rig, m
     home = fleet.relay_of(fleet.parts("test", "active")[0])
     other, = (relay for relay in fleet.relays if relay is not home)
     home.kill()
+    return agent, program, home, other
+
+
+def test_a_spool_remembers_its_relay_and_the_last_relay_is_never_given_up(rig, make_fleet, ringer):
+    fleet = make_fleet(2)
+    agent, program, home, other = strand_a_session(rig, fleet, ringer)
     program.do("emit", 5)
     program.close()
     agent.wait_for_log(f"connected to the relay {other.label}")
@@ -237,13 +243,7 @@ def test_a_spool_remembers_its_relay_and_the_last_relay_is_never_given_up(rig, m
 
 def test_a_run_that_moves_late_is_not_taken_for_the_newest(rig, make_fleet, ringer):
     fleet = make_fleet(2)
-    agent = fleet.agent("web1", "--failover-after", "1h", *NO_LTTNG)
-    old = Ringer(rig.host, ringer)
-    old.do("emit", 5)
-    agent.flush()
-    home = fleet.relay_of(fleet.parts("test", "active")[0])
-    other, = (relay for relay in fleet.relays if relay is not home)
-    home.kill()
+    agent, old, _, other = strand_a_session(rig, fleet, ringer)
     old.close()
     agent.wait_for_log(f"connected to the relay {other.label}")
     second = int(time.time())
