@@ -124,7 +124,7 @@ def test_a_trace_outlives_retention_a_restart_and_the_disk(rig, s3):
 
     relay.stop()
     shutil.rmtree(relay.output)
-    relay.start()
+    relay.start().wait_for_log("more sessions or chunks in the archive")
     assert wait_until_archived(relay, "test", "only")["packets"] == archived["packets"]
     assert assert_all_is_pulled("lost") == files
 

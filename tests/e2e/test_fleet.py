@@ -13,6 +13,7 @@ from rig.member import Member, failure
 from watching import Watch
 
 IMPATIENT = ["--failover-after", "1s"]
+ONE_CLOCK = "--clock=host"  # Each part has its own offset, which can reorder events at a takeover.
 NO_LTTNG = ["-C", "off", "-D", "off"]
 SMALL_FILES = ["--spool-size", "1M", "--compress", "off"]  # so that the spool frees some
 
@@ -41,7 +42,12 @@ def ticks_by_host(output):
 
 
 def watched(fleet, *patterns):
-    return ticks_by_host(fleet.admin.command("watch", "--from-start", "--json", *patterns).stdout)
+    return ticks_by_host(
+        fleet.admin.command("watch", "--from-start", "--json", ONE_CLOCK, *patterns).stdout)
+
+
+def watched_copy(rig):
+    return ticks_by_host(rig.run("tracerelay", "watch", "--json", ONE_CLOCK, "./copy").stdout)
 
 
 def packets_on(relay):
@@ -90,7 +96,7 @@ def test_thirty_agents_outlive_one_of_three_relays(rig, make_fleet, ringer):
     assert len(first) == 31
     assert {session["relay"] for session in first} == {relay.label for relay in fleet.relays}
     victim = fleet.relay_of(next(session for session in first if session["name"] == "batch"))
-    follower = Watch(fleet.admin, "*/test", "--from-start", "--json", ready=None)
+    follower = Watch(fleet.admin, "*/test", "--from-start", "--json", ONE_CLOCK, ready=None)
     follower.process.wait_until(lambda: follower.process.stdout, "its first event")
 
     acknowledged = packets_on(victim)
@@ -136,8 +142,7 @@ def test_thirty_agents_outlive_one_of_three_relays(rig, make_fleet, ringer):
     assert not any(session["gaps"]["count"] for session in everything)
     check(watched(fleet, "*/*"), 31)
     fleet.admin.command("pull", "*/*", "-o", "copy")
-    copied = ticks_by_host(rig.run("tracerelay", "watch", "--json", "./copy").stdout)
-    check(copied, 31)
+    check(watched_copy(rig), 31)
     wait_for(lambda: all(session["state"] == "cut-short" for session in victim.sessions()),
              "the agents to end what they left")
 
@@ -157,7 +162,7 @@ def test_a_session_moves_on_and_back_among_the_addresses_of_one_name(rig, make_f
     emit("a")
     home = fleet.relay_of(fleet.parts("test", "active")[0])
     other, = (relay for relay in fleet.relays if relay is not home)
-    follower = Watch(fleet.admin, "test")
+    follower = Watch(fleet.admin, "test", ONE_CLOCK)
     emit("b")
     fleet.admin.command("pull", "test", "-o", "copy")  # A later pull must take its end off.
     home.kill()
@@ -193,8 +198,7 @@ def test_a_session_moves_on_and_back_among_the_addresses_of_one_name(rig, make_f
                                                        check=False).stderr
     home.start()
     assert_ticks(parse_ticks(rig.run("babeltrace2", "copy").stdout), everything)
-    assert_ticks(ticks_by_host(rig.run("tracerelay", "watch", "--json", "./copy").stdout)[
-        "web1", "test"], everything)
+    assert_ticks(watched_copy(rig)["web1", "test"], everything)
     assert all(s["buffer_sets"] for s in fleet.listing("--streams")["sessions"])
 
     # Retention takes the predecessors, and the last part is readable by itself.
